@@ -1,0 +1,108 @@
+package core
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"mime/multipart"
+	"net/http"
+	"os"
+
+	"github.com/idemkit/idemkit/internal/wire"
+)
+
+// spoolAbove is the size past which a body that is not JSON waits in a file.
+const spoolAbove = 1 << 20
+
+var (
+	errBodyTooLarge = errors.New("the body is past the limit")
+	errBodyConsumed = errors.New("the body was read before this middleware")
+)
+
+// body is a whole request body, which can be read any number of times. Only
+// one of bytes, file and form holds it.
+type body struct {
+	bytes []byte
+	file  *os.File
+	form  *multipart.Form
+	size  int64
+	// drained says that it came from a stream, which the handler needs back.
+	drained bool
+}
+
+// read takes in src. It returns a [*os.PathError] if the temporary file fails.
+// An encoded body may have been decoded by now, and so differ from its length.
+func (b *body) read(src wire.Body, limit int64, inMemory, encoded bool) error {
+	if max(src.Length, int64(len(src.Bytes))) > limit {
+		return errBodyTooLarge
+	}
+	if src.Stream == nil {
+		b.bytes, b.form, b.size = src.Bytes, src.Form, int64(len(src.Bytes))
+		return nil
+	}
+	b.drained = true
+	err := b.drain(io.LimitReader(src.Stream, min(limit, math.MaxInt64-1)+1), inMemory)
+	_, pastMaxBytes := errors.AsType[*http.MaxBytesError](err)
+	switch {
+	case b.size > limit, pastMaxBytes, err != nil && src.TooLarge != nil && src.TooLarge(err):
+		return errBodyTooLarge
+	case err != nil:
+		return err
+	case b.size == 0 && src.Parsed, b.size < src.Length && (b.size == 0 || !encoded):
+		return errBodyConsumed
+	}
+	return nil
+}
+
+func (b *body) drain(r io.Reader, inMemory bool) (err error) {
+	head := r
+	if !inMemory {
+		head = io.LimitReader(r, spoolAbove+1)
+	}
+	b.bytes, err = io.ReadAll(head)
+	b.size = int64(len(b.bytes))
+	if err != nil || inMemory || b.size <= spoolAbove {
+		return err
+	}
+	if b.file, err = os.CreateTemp("", "idemkit-body-*"); err != nil {
+		return fmt.Errorf("spool the body: %w", err)
+	}
+	// Without a name the file cannot outlive even a killed process. Windows
+	// refuses this, and relies on close.
+	_ = os.Remove(b.file.Name())
+	b.size, err = io.Copy(b.file, io.MultiReader(bytes.NewReader(b.bytes), r))
+	b.bytes = nil
+	return err
+}
+
+func (b *body) reader() *io.SectionReader {
+	if b.file != nil {
+		return io.NewSectionReader(b.file, 0, b.size)
+	}
+	return io.NewSectionReader(bytes.NewReader(b.bytes), 0, b.size)
+}
+
+// forHandler returns nil if the router still has the body.
+func (b *body) forHandler() *io.SectionReader {
+	if !b.drained {
+		return nil
+	}
+	return b.reader()
+}
+
+// clone returns a copy that the caller may modify.
+func (b *body) clone() ([]byte, error) {
+	if b.file == nil {
+		return append([]byte{}, b.bytes...), nil
+	}
+	return io.ReadAll(b.reader())
+}
+
+func (b *body) close() {
+	if b.file != nil {
+		_ = b.file.Close()
+		_ = os.Remove(b.file.Name())
+	}
+}

@@ -1,0 +1,78 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+)
+
+// Config configures an [Engine]. Only Store is required; zero means the default.
+type Config struct {
+	// Store keeps the records. Any number of engines may share one.
+	Store Store
+	// Policy is the contract with clients. The default is [IETF].
+	Policy Policy
+	// Lease is how long a dead process holds a key. A live one keeps renewing
+	// it, so it does not limit a handler. The default is 30 seconds.
+	Lease time.Duration
+	// MaxRequestBytes limits the body of a keyed request. The default is 32 MiB.
+	MaxRequestBytes int64
+	// MaxResponseBytes limits a stored body. A larger one is sent once, and a
+	// retry gets 410. The default is 8 MiB.
+	MaxResponseBytes int64
+	// Logger receives faults, each with its fix. The default is [slog.Default].
+	Logger *slog.Logger
+
+	// Atomic commits the writes made through [Tx] together with the response.
+	// The store must be an [AtomicStore].
+	Atomic bool
+	// TxTimeout bounds a transaction from its first use. The default is a sixth
+	// of Lease, and the most is a third.
+	TxTimeout time.Duration
+	// RefuseAbandoned answers 409 instead of running the handler again when a
+	// process died while it held the key.
+	RefuseAbandoned bool
+	// Wait is how long a duplicate waits for the first request to end before it
+	// gets "still running". The default is not to wait.
+	Wait time.Duration
+	// Observe is called once for each request that has a key or is refused, on
+	// that request's goroutine. It must be quick and safe for concurrent use.
+	Observe func(context.Context, Event)
+}
+
+func (c Config) withDefaults() Config {
+	c.Policy = c.Policy.withDefaults()
+	c.Lease = cmp.Or(c.Lease, 30*time.Second)
+	c.MaxRequestBytes = cmp.Or(c.MaxRequestBytes, 32<<20)
+	c.MaxResponseBytes = cmp.Or(c.MaxResponseBytes, 8<<20)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	c.TxTimeout = cmp.Or(c.TxTimeout, c.Lease/6)
+	return c
+}
+
+// maxStoredBytes keeps a response within what one SQL value can carry.
+const maxStoredBytes = 512 << 20
+
+func (c Config) validate() error {
+	_, atomic := c.Store.(AtomicStore)
+	switch {
+	case c.Store == nil:
+		return errors.New("Config.Store is required")
+	case c.Lease < time.Millisecond:
+		return fmt.Errorf("Config.Lease must be at least 1ms, not %v", c.Lease)
+	case c.MaxRequestBytes < 0:
+		return fmt.Errorf("Config.MaxRequestBytes must be positive, not %d", c.MaxRequestBytes)
+	case c.MaxResponseBytes < 0 || c.MaxResponseBytes > maxStoredBytes:
+		return fmt.Errorf("Config.MaxResponseBytes must be positive and at most 512 MiB, not %d", c.MaxResponseBytes)
+	case c.Atomic && !atomic:
+		return fmt.Errorf("Config.Atomic needs a store with transactions, such as sqlitestore or pgstore; %T has none", c.Store)
+	case c.TxTimeout < 0 || c.TxTimeout > c.Lease/3:
+		return fmt.Errorf("Config.TxTimeout must be positive and at most a third of Lease (%v), not %v", c.Lease/3, c.TxTimeout)
+	case c.Wait < 0:
+		return fmt.Errorf("Config.Wait must not be negative, not %v", c.Wait)
+	}
+	return c.Policy.validate()
+}

@@ -1,0 +1,75 @@
+package core
+
+import (
+	"errors"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Each of these completes the sentence "The Idempotency-Key header ...".
+var (
+	errKeyEmpty     = errors.New("is empty")
+	errKeyLong      = errors.New("is too long")
+	errKeyEncoding  = errors.New("is not valid UTF-8")
+	errKeyControl   = errors.New("has a control character")
+	errKeyQuoting   = errors.New("opens with a quote but is not a valid quoted string")
+	errKeyConflicts = errors.New("was sent more than once, with different values")
+)
+
+// parseKey returns the one key that the lines of the header hold.
+func (p *Policy) parseKey(lines []string) (string, error) {
+	var key string
+	for i, line := range lines {
+		next, err := p.parseKeyLine(strings.Trim(line, " \t"))
+		if err != nil {
+			return "", err
+		}
+		if i > 0 && next != key {
+			return "", errKeyConflicts
+		}
+		key = next
+	}
+	return key, nil
+}
+
+func (p *Policy) parseKeyLine(key string) (string, error) {
+	switch {
+	case !utf8.ValidString(key):
+		return "", errKeyEncoding
+	case strings.ContainsFunc(key, unicode.IsControl):
+		return "", errKeyControl
+	}
+	if !p.OpaqueKeys && strings.HasPrefix(key, `"`) {
+		var ok bool
+		if key, ok = unquote(key); !ok {
+			return "", errKeyQuoting
+		}
+	}
+	switch {
+	case key == "":
+		return "", errKeyEmpty
+	case utf8.RuneCountInString(key) > p.MaxKeyLength:
+		return "", errKeyLong
+	}
+	return key, nil
+}
+
+// unquote reads s, which opens with a quote, as one RFC 8941 String.
+func unquote(s string) (string, bool) {
+	text := make([]byte, 0, len(s))
+	for i := 1; i < len(s); i++ {
+		switch c := s[i]; {
+		case c == '"':
+			return string(text), i == len(s)-1
+		case c > '~':
+			return "", false
+		case c == '\\':
+			if i++; i == len(s) || s[i] != '"' && s[i] != '\\' {
+				return "", false
+			}
+		}
+		text = append(text, s[i])
+	}
+	return "", false
+}

@@ -1,0 +1,94 @@
+// Package memstore keeps records in memory. It is for tests, and is the shortest
+// example of a [core.Store]: a restart forgets every key.
+package memstore
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/idemkit/idemkit/core"
+)
+
+// Store is a [core.Store] in memory, safe for concurrent use.
+type Store struct {
+	mu      sync.Mutex
+	records map[core.ID]*record
+	// untilSweep counts claims down to the next sweep, so that none needs a
+	// goroutine and each claim pays a constant share.
+	untilSweep int
+}
+
+type record struct {
+	core.Record
+	leaseEnds, expires time.Time
+}
+
+// New returns an empty store.
+func New() *Store {
+	return &Store{records: map[core.ID]*record{}}
+}
+
+// Claim implements [core.Store].
+func (s *Store) Claim(_ context.Context, c core.Claim) (core.Record, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	if s.untilSweep--; s.untilSweep < 0 {
+		maps.DeleteFunc(s.records, func(_ core.ID, r *record) bool { return !now.Before(r.expires) })
+		s.untilSweep = len(s.records)
+	}
+	if r := s.records[c.ID]; r != nil && now.Before(r.expires) {
+		found := r.Record
+		if found.State == core.Running && !now.Before(r.leaseEnds) {
+			found.State = core.Abandoned
+		}
+		if found.State != core.Abandoned || found.Owner != c.Replaces {
+			return found, nil
+		}
+	}
+	r := &record{Record: core.Record{State: core.Running, Fingerprint: c.Fingerprint, Owner: c.Owner}}
+	r.extend(c)
+	s.records[c.ID] = r
+	return core.Record{State: core.Claimed}, nil
+}
+
+// Renew implements [core.Store].
+func (s *Store) Renew(_ context.Context, c core.Claim) error {
+	return s.update(c, core.ErrClaimLost, func(r *record) { r.extend(c) })
+}
+
+// Save implements [core.Store].
+func (s *Store) Save(_ context.Context, c core.Claim, response []byte) error {
+	return s.update(c, nil, func(r *record) {
+		r.State, r.Response, r.expires = core.Done, bytes.Clone(response), time.Now().Add(c.Retention)
+	})
+}
+
+// Free implements [core.Store].
+func (s *Store) Free(_ context.Context, c core.Claim) error {
+	return s.update(c, core.ErrClaimLost, func(*record) { delete(s.records, c.ID) })
+}
+
+// update changes c's record if it is c's and unfinished. If it is c's and done,
+// it returns ifDone.
+func (s *Store) update(c core.Claim, ifDone error, change func(*record)) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch r := s.records[c.ID]; {
+	case r == nil || r.Owner != c.Owner:
+		return core.ErrClaimLost
+	case r.State == core.Done:
+		return ifDone
+	default:
+		change(r)
+		return nil
+	}
+}
+
+func (r *record) extend(c core.Claim) {
+	r.leaseEnds = time.Now().Add(c.Lease)
+	r.expires = r.leaseEnds.Add(c.Retention)
+}

@@ -1,0 +1,97 @@
+package core
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"time"
+)
+
+// Store keeps one record for each key. Each method is one atomic step, safe
+// across goroutines and processes, and judges time by the store's own clock.
+// The engine sets no deadline, so a store bounds its own waits.
+//
+// Package storetest checks an implementation.
+type Store interface {
+	// Claim makes c the running record of its key and returns [Claimed] if the
+	// key has no record, an expired one, or an abandoned one whose owner is
+	// c.Replaces. Otherwise it changes nothing and returns the record.
+	Claim(ctx context.Context, c Claim) (Record, error)
+
+	// Renew ends the lease c.Lease from now, and lets the record expire
+	// c.Retention after that. A lease of zero leaves the record abandoned.
+	// It returns [ErrClaimLost] unless the record is c.Owner's and not done.
+	Renew(ctx context.Context, c Claim) error
+
+	// Save makes the record done, with a response that may be empty, for
+	// c.Retention from now. It returns only once that is durable. A repeated
+	// Save succeeds and changes nothing. It returns [ErrClaimLost] unless the
+	// record is c.Owner's.
+	Save(ctx context.Context, c Claim, response []byte) error
+
+	// Free removes the record. It returns [ErrClaimLost] unless the record is
+	// c.Owner's and not done.
+	Free(ctx context.Context, c Claim) error
+}
+
+var (
+	// ErrClaimLost means that a record is gone, or is no longer the caller's.
+	ErrClaimLost = errors.New("idemkit: the claim on this key was lost")
+	// ErrClosed comes from every method of a closed store, and ends retries.
+	ErrClosed = errors.New("idemkit: the store is closed")
+)
+
+// ID names a record: one caller's key.
+type ID struct {
+	Scope ScopeHash
+	Key   string
+}
+
+// ScopeHash stands for a caller. The scope itself, often a token, is never stored.
+type ScopeHash [16]byte
+
+// HashScope returns the hash under which the keys of scope are stored.
+func HashScope(scope string) ScopeHash {
+	sum := sha256.Sum256([]byte(scope))
+	return ScopeHash(sum[:16])
+}
+
+// Claim is one request's bid for a key.
+type Claim struct {
+	ID ID
+	// Fingerprint tells this request from another with the same key.
+	Fingerprint [32]byte
+	// Owner is a random token, never zero, that every later write must show.
+	Owner int64
+	// Replaces is the owner of the abandoned record to take over, or zero.
+	Replaces int64
+	// Lease is how long the record counts as running without a renewal.
+	Lease time.Duration
+	// Retention is how long it is kept once it is done or abandoned.
+	Retention time.Duration
+	// Durable asks that the claim itself survive a power loss.
+	Durable bool
+}
+
+// Record is what a claim found. A [Claimed] or [Running] one needs only State.
+type Record struct {
+	State       State
+	Fingerprint [32]byte
+	Owner       int64
+	// Response is what was saved. Nobody may modify it.
+	Response []byte
+}
+
+// State is where a record stands in the state machine.
+type State string
+
+const (
+	// Claimed means that the caller now owns the key.
+	Claimed State = "claimed"
+	// Running means that another request holds the lease.
+	Running State = "running"
+	// Abandoned means that the lease ran out before a response was saved.
+	Abandoned State = "abandoned"
+	// Done means that the handler has run, and must not run again.
+	Done State = "done"
+)

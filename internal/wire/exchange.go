@@ -1,0 +1,147 @@
+// Package wire is the line between core and the adapters. An adapter reads a
+// request, runs the next handler into a buffer and writes a response; core
+// decides everything else. The package is internal so that the line can move.
+package wire
+
+import (
+	"context"
+	"io"
+	"mime/multipart"
+	"net/http"
+)
+
+// ContextKey finds core's state for a request. It is a string because gin's
+// and fiber's own contexts look up nothing else.
+const ContextKey = "github.com/idemkit/idemkit"
+
+// Machine is an engine as an adapter sees it.
+type Machine struct {
+	// KeyHeader is the canonical name of the header that carries the key.
+	KeyHeader string
+	// Wants lets a request that needs nothing pass without an allocation.
+	Wants func(method string, hasKey bool) bool
+	// Serve takes a request through the state machine. It returns false if the
+	// same engine is already serving it, and the adapter calls the next handler.
+	Serve func(Exchange) bool
+}
+
+// Exchange is one request on one router. Strings that it returns stay valid
+// after the request.
+type Exchange interface {
+	Context() context.Context
+	Method() string
+	// Target is the request target as sent: no cleaning, no unescaping.
+	Target() string
+	// Header returns every line of a request header, given its canonical name.
+	Header(name string) []string
+	Scope() string
+	Body() Body
+	// Gone reports whether the client is known to have left.
+	Gone() bool
+	// Attach leaves ctx where middleware outside ours will find it.
+	Attach(ctx context.Context)
+	// Run calls the next handler with ctx, and with body unless that is nil.
+	// It restores the router's writer, also when the handler panics.
+	Run(ctx context.Context, body *io.SectionReader, capture Capture) Output
+	// Send writes a response over the headers that outer middleware has set.
+	Send(Response)
+}
+
+// Body is a request body in the form that the router has it: a stream, a
+// parsed form, or bytes that stay valid until the handler runs.
+type Body struct {
+	Stream io.Reader
+	Form   *multipart.Form
+	Bytes  []byte
+	// Length is the declared length, or negative.
+	Length int64
+	// Parsed says that earlier middleware has read Stream.
+	Parsed bool
+	// TooLarge, if set, recognises the error of the router's own body limit.
+	TooLarge func(error) bool
+}
+
+// Capture is what an adapter may ask of core while the handler runs.
+type Capture interface {
+	// Limit is the size past which a response cannot be buffered.
+	Limit() int64
+	// Release asks to stop buffering. Core agrees if the request has no key and
+	// no transaction, and from then on refuses to begin one.
+	Release() bool
+	// Overflow announces a body that cannot be kept. It returns the status and
+	// headers to stream it under, or false if the body must be discarded.
+	Overflow(head Output) (Response, bool)
+}
+
+// Ending says how the handler's response left the adapter.
+type Ending uint8
+
+const (
+	// Buffered is a response that nobody has seen yet.
+	Buffered Ending = iota
+	// Passed is left to the router: it was released, or is still to be rendered.
+	Passed
+	// Overflowed went through [Capture.Overflow].
+	Overflowed
+	// Escaped reached the client around the buffer.
+	Escaped
+	// Detached has no response yet: a timeout gave up on a handler that runs on.
+	Detached
+)
+
+// Output is what the handler produced.
+type Output struct {
+	Ending Ending
+	Status int
+	// Before and After are the response headers around the handler. After holds
+	// the Content-Type that the router would send.
+	Before, After http.Header
+	Body          []byte
+	// Miss marks the router's own 404 or 405.
+	Miss bool
+	// Err is the error that the handler returned or recorded.
+	Err error
+	// Advice names a mistake in the middleware order, to be logged once.
+	Advice string
+}
+
+// Response is a response that core has settled.
+type Response struct {
+	Status int
+	Header []Field
+	Body   []byte
+}
+
+// Field is one change to the headers that outer middleware has set. Without
+// Append it replaces the header, or removes it if there are no values.
+type Field struct {
+	Name   string
+	Values []string
+	Append bool
+}
+
+// MustHaveScope panics, naming the choices, if an adapter was given no Scope.
+func MustHaveScope(adapter string, has bool) {
+	if !has {
+		panic(adapter + ": Options.Scope is required: use " + adapter + ".ByAuthorization for fixed API keys, " +
+			"a function that returns the caller's account id, or one that returns a constant for a public API")
+	}
+}
+
+// Rejoin returns the context for outer middleware once the handler is done:
+// its own cancellation, with the values that inner middleware added.
+func Rejoin(outer, inner context.Context) context.Context {
+	return rejoined{outer, context.WithoutCancel(inner)}
+}
+
+type rejoined struct {
+	context.Context
+	inner context.Context
+}
+
+func (r rejoined) Value(key any) any {
+	if v := r.inner.Value(key); v != nil {
+		return v
+	}
+	return r.Context.Value(key)
+}
