@@ -1,0 +1,77 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/crashpoint"
+)
+
+// Schema is one database's form of the format.
+type Schema struct {
+	// Exists is a query that counts the tables named idemkit_format.
+	Exists string
+	// Lock, if set, opens a migration, and keeps any other out until it commits.
+	Lock string
+	// Steps[n] takes format n to n+1. A released step never changes.
+	Steps []string
+}
+
+// Check reports whether db is of the current format. It writes nothing. With
+// existing set, anything else is an error.
+func (s Schema) Check(ctx context.Context, db core.DBTX, existing bool) (current bool, err error) {
+	format, err := s.format(ctx, db)
+	switch {
+	case err != nil:
+		return false, err
+	case existing && format == 0:
+		return false, errors.New("the database has no idemkit tables")
+	case existing && format < len(s.Steps):
+		return false, fmt.Errorf("the database has format %d; start an upgraded server on it first", format)
+	}
+	return format == len(s.Steps), nil
+}
+
+func (s Schema) format(ctx context.Context, db core.DBTX) (format int, err error) {
+	var tables int
+	if err := db.QueryRowContext(ctx, s.Exists).Scan(&tables); err != nil || tables == 0 {
+		return 0, err
+	}
+	if err := db.QueryRowContext(ctx, `SELECT version FROM idemkit_format`).Scan(&format); err != nil {
+		return 0, fmt.Errorf("read the format from idemkit_format: %w", err)
+	}
+	if format < 1 || format > len(s.Steps) {
+		return 0, fmt.Errorf("the database has format %d, and this idemkit knows formats up to %d: use a newer release", format, len(s.Steps))
+	}
+	return format, nil
+}
+
+// Migrate brings db to the current format in one transaction.
+func (s Schema) Migrate(ctx context.Context, db *sql.DB) error {
+	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // does nothing after Commit
+	if s.Lock != "" {
+		if _, err := tx.ExecContext(ctx, s.Lock); err != nil {
+			return err
+		}
+	}
+	format, err := s.format(ctx, tx) // Another process may have been first.
+	if err != nil {
+		return err
+	}
+	for ; format < len(s.Steps); format++ {
+		stamp := fmt.Sprintf(`;
+			DELETE FROM idemkit_format; INSERT INTO idemkit_format VALUES (%d)`, format+1)
+		if _, err := tx.ExecContext(ctx, s.Steps[format]+stamp); err != nil {
+			return fmt.Errorf("migrate to format %d: %w", format+1, err)
+		}
+		crashpoint.Reach(crashpoint.InMigration)
+	}
+	return tx.Commit()
+}

@@ -1,0 +1,249 @@
+package sqlstore
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/idemkit/idemkit/core"
+)
+
+const (
+	// MaxWaiting bounds the claims, and the transactions, that wait for a store.
+	MaxWaiting = 4096
+	// A batch ends at either bound, so that one commit stays short.
+	maxBatch      = 256
+	maxBatchBytes = 8 << 20
+	// patience is how long a claim waits for the writer before it asks a reader.
+	// Asking first would cost every new key a read that finds nothing.
+	patience = 5 * time.Millisecond
+)
+
+// ErrOverloaded refuses work past [MaxWaiting].
+var ErrOverloaded = errors.New("too many requests are waiting for the store")
+
+// Kind is a method of [core.Store].
+type Kind string
+
+// The kinds. PostgreSQL's function knows them by these names.
+const (
+	Claim Kind = "claim"
+	Renew Kind = "renew"
+	Save  Kind = "save"
+	Free  Kind = "free"
+)
+
+// Write is one call to a [core.Store].
+type Write struct {
+	Kind     Kind
+	Claim    core.Claim
+	Digest   Digest
+	Response []byte
+}
+
+// NewWrite fills in the digest.
+func NewWrite(kind Kind, c core.Claim, response []byte) Write {
+	return Write{kind, c, DigestOf(c.ID), response}
+}
+
+// Durable reports whether w must survive a power loss. A claim that is lost
+// with the power leaves its key as a dead handler's retry needs it: free to run.
+func (w *Write) Durable() bool {
+	return w.Kind == Save || w.Kind == Free || w.Kind == Claim && w.Claim.Durable
+}
+
+// Result is the answer to a [Write].
+type Result struct {
+	Record core.Record
+	// Left is how long a done record has until it expires, if the store says.
+	Left time.Duration
+	Err  error
+}
+
+// Op is a [Write] in the queue. The writer fills in its Result.
+type Op struct {
+	Write
+	Result
+	done  chan struct{}
+	timer *time.Timer
+}
+
+// Queue gathers writes for one writer, which commits as many at once as have
+// arrived. It has no timer: a lone write goes at once.
+type Queue struct {
+	read func(Write) (Result, bool)
+	ops  sync.Pool
+
+	mu             sync.Mutex
+	arrived        sync.Cond
+	waiting, taken []*Op
+	closed         bool
+}
+
+// NewQueue returns an empty queue. If the writer can be held up, read answers a
+// claim from the record that stands in its way, or reports that there is none.
+func NewQueue(read func(Write) (Result, bool)) *Queue {
+	q := &Queue{read: read}
+	q.arrived.L = &q.mu
+	q.ops.New = func() any { return &Op{done: make(chan struct{}, 1), timer: time.NewTimer(patience)} }
+	return q
+}
+
+// Do queues w and waits for its result. Only a claim is refused for want of
+// room: the other kinds end work that was admitted.
+func (q *Queue) Do(w Write) Result {
+	op := q.ops.Get().(*Op)
+	defer func() {
+		op.Write, op.Result = Write{}, Result{}
+		q.ops.Put(op)
+	}()
+	op.Write = w
+	canRead := w.Kind == Claim && q.read != nil
+	if err := q.add(op); err != nil {
+		if canRead && errors.Is(err, ErrOverloaded) {
+			if result, found := q.read(w); found {
+				return result
+			}
+		}
+		return Result{Err: err}
+	}
+	if canRead {
+		op.timer.Reset(patience)
+		select {
+		case <-op.done:
+			op.timer.Stop()
+			return op.Result
+		case <-op.timer.C:
+			if result, ok := q.answerEarly(op); ok {
+				return result
+			}
+		}
+	}
+	<-op.done
+	return op.Result
+}
+
+func (q *Queue) add(op *Op) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch {
+	case q.closed:
+		return core.ErrClosed
+	case op.Kind == Claim && len(q.waiting) >= MaxWaiting:
+		return ErrOverloaded
+	}
+	q.waiting = append(q.waiting, op)
+	q.arrived.Signal()
+	return nil
+}
+
+// answerEarly withdraws a claim that cannot win. It looks for a rival before it
+// reads, so that one which commits in between is seen by the read.
+func (q *Queue) answerEarly(op *Op) (Result, bool) {
+	isRival := func(o *Op) bool {
+		return o.Digest == op.Digest && o.Kind == Claim && o.Claim.Replaces == op.Claim.Replaces
+	}
+	q.mu.Lock()
+	at := slices.Index(q.waiting, op)
+	rival := at >= 0 && (slices.ContainsFunc(q.waiting[:at], isRival) || slices.ContainsFunc(q.taken, isRival))
+	q.mu.Unlock()
+	if at < 0 {
+		return Result{}, false
+	}
+	result, found := q.read(op.Write)
+	if !found {
+		if !rival {
+			return Result{}, false
+		}
+		result = Result{Record: core.Record{State: core.Running}}
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if at = slices.Index(q.waiting, op); at >= 0 {
+		q.waiting = slices.Delete(q.waiting, at, at+1)
+	}
+	return result, at >= 0
+}
+
+// Wait blocks until there is work, and reports whether any of it is durable.
+// Once the queue is closed and empty, ok is false.
+func (q *Queue) Wait() (durable, ok bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for len(q.waiting) == 0 && !q.closed {
+		q.arrived.Wait()
+	}
+	return slices.ContainsFunc(q.waiting, (*Op).Durable), len(q.waiting) > 0
+}
+
+// Take returns the next batch, which may be empty. It leaves the durable writes
+// behind unless the commit will be durable.
+func (q *Queue) Take(durable bool) []*Op {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	size := 0
+	q.waiting = slices.DeleteFunc(q.waiting, func(op *Op) bool {
+		if len(q.taken) == maxBatch || size >= maxBatchBytes || !durable && op.Durable() {
+			return false
+		}
+		size += len(op.Response)
+		q.taken = append(q.taken, op)
+		return true
+	})
+	return q.taken
+}
+
+// Finish hands the batch's results to their callers.
+func (q *Queue) Finish() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.taken = wake(q.taken)
+}
+
+// FailWaiting answers all that waits with err, when the database is out of reach.
+func (q *Queue) FailWaiting(err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	Fail(q.waiting, err)
+	q.waiting = wake(q.waiting)
+}
+
+// Close refuses new writes. The writer still gets those that wait.
+func (q *Queue) Close() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	q.arrived.Signal()
+}
+
+func wake(ops []*Op) []*Op {
+	for _, op := range ops {
+		op.done <- struct{}{}
+	}
+	return ops[:0]
+}
+
+// Fail makes err the result of each of ops.
+func Fail(ops []*Op, err error) {
+	for _, op := range ops {
+		op.Result = Result{Err: err}
+	}
+}
+
+// ErrUnreachable marks a fault that no member of a batch can have caused.
+var ErrUnreachable = errors.New("the database cannot be written")
+
+// Isolate follows a batch that failed with err. It commits each member alone,
+// so that only the one at fault fails.
+func Isolate(batch []*Op, err error, commit func([]*Op) error) {
+	for i := range batch {
+		if errors.Is(err, ErrUnreachable) {
+			Fail(batch[i:], err)
+			return
+		}
+		if err = commit(batch[i : i+1]); err != nil {
+			Fail(batch[i:i+1], err)
+		}
+	}
+}

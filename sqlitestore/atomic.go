@@ -1,0 +1,157 @@
+package sqlitestore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/sqlstore"
+)
+
+const (
+	// Requests that wait for their turn join one commit, until it is this old.
+	shareFor = 4 * time.Millisecond
+	// After one request has cost others their commit, none is shared for this long.
+	aloneFor = time.Minute
+)
+
+var errLost = errors.New("SQLite rolled the whole transaction back, after an interrupted write, OR ROLLBACK, " +
+	"a COMMIT or a full disk in this request or one that shared its commit")
+
+// Begin implements [core.AtomicStore]. Transactions take turns, and those that
+// wait together share a commit, each behind its own savepoint.
+func (s *Store) Begin(ctx context.Context, timeout time.Duration) (core.Transaction, error) {
+	session, err := s.lender.NewSession(ctx, timeout)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.turns.add(session); err != nil {
+		session.Finish(err)
+	}
+	return session.Await(ctx)
+}
+
+// turns are the sessions that wait for the writer.
+type turns struct {
+	mu      sync.RWMutex // keeps a send from meeting the close
+	waiting chan *sqlstore.Session
+	closed  atomic.Bool
+}
+
+func (t *turns) add(s *sqlstore.Session) error {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if t.closed.Load() {
+		return core.ErrClosed
+	}
+	select {
+	case t.waiting <- s:
+		return nil
+	default:
+		return sqlstore.ErrOverloaded
+	}
+}
+
+// next returns a session if one is waiting.
+func (t *turns) next() *sqlstore.Session {
+	select {
+	case s := <-t.waiting:
+		return s
+	default:
+		return nil
+	}
+}
+
+func (t *turns) close() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.closed.Store(true)
+	close(t.waiting)
+}
+
+// member is a session that has had its turn, and waits for the commit. One that
+// rolled back waits too: its answer may rest on what another member wrote.
+type member struct {
+	session *sqlstore.Session
+	err     error
+}
+
+// lendInTurn is the goroutine that runs the app's transactions.
+func (s *Store) lendInTurn() {
+	var aloneUntil time.Time
+	for first := range s.turns.waiting {
+		if s.turns.closed.Load() {
+			first.Finish(core.ErrClosed)
+			continue
+		}
+		group := []member{{session: first}}
+		err := s.writer.transact(true, func() error {
+			for start := time.Now(); ; {
+				if err := s.writer.lend(&group[len(group)-1]); err != nil {
+					return err
+				}
+				if time.Since(start) > shareFor || start.Before(aloneUntil) {
+					return nil
+				}
+				next := s.turns.next()
+				if next == nil {
+					return nil
+				}
+				group = append(group, member{session: next})
+			}
+		})
+		if err != nil && len(group) > 1 {
+			aloneUntil = time.Now().Add(aloneFor)
+		}
+		if errors.Is(err, sqlstore.ErrUnreachable) { // They have waited as long.
+			for next := s.turns.next(); next != nil; next = s.turns.next() {
+				next.Finish(err)
+			}
+		}
+		for _, m := range group {
+			m.session.Finish(cmp.Or(m.err, err))
+		}
+	}
+}
+
+// lend gives m its turn. An error means that the whole transaction is lost.
+func (w *writer) lend(m *member) error {
+	if _, err := w.exec("SAVEPOINT idemkit_request"); err != nil {
+		return err
+	}
+	w.gate.lentTo.Store(m.session)
+	ending := m.session.Host(w.conn, w.checkNotLost)
+	w.gate.lentTo.Store(nil)
+	if m.err = ending.Err; errors.Is(m.err, sqlstore.ErrTimedOut) {
+		w.gate.refuseWaiting()
+	}
+	if w.lost.Load() {
+		return errLost
+	}
+	if ending.Save != nil {
+		result, err := w.apply(ending.Save)
+		if err != nil {
+			return err
+		}
+		m.err = result.Err
+	}
+	if !ending.Commit || m.err != nil {
+		if _, err := w.exec("ROLLBACK TO idemkit_request"); err != nil {
+			return err
+		}
+	}
+	_, err := w.exec("RELEASE idemkit_request")
+	return err
+}
+
+// checkNotLost stops a handler whose next statement would commit by itself.
+func (w *writer) checkNotLost(string) error {
+	if w.lost.Load() {
+		return errLost
+	}
+	return nil
+}

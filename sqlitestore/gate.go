@@ -1,0 +1,78 @@
+package sqlitestore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/idemkit/idemkit/internal/sqlstore"
+)
+
+var (
+	errOwnTransaction = errors.New("sqlitestore: this request holds core.Tx, and SQLite has one writer: " +
+		"write through core.Tx, not through DB()")
+	errNoTurn = errors.New("sqlitestore: a write through DB() gave up waiting for an open transaction; " +
+		"a handler that holds core.Tx, or a transaction of DB(), must write through that")
+	errHeldByApp = fmt.Errorf("a transaction or statement of DB() has held the write lock for %v", lockWait)
+)
+
+// gate gives this process's writers their turns in order of arrival. SQLite's
+// lock has no queue, so a busy writer would starve the rest.
+type gate struct {
+	turn chan struct{}
+	// lentTo is the session that has the turn, if one does.
+	lentTo atomic.Pointer[sqlstore.Session]
+	// overdue is closed, and replaced, when a session runs out of time.
+	overdue atomic.Pointer[chan struct{}]
+}
+
+func newGate() *gate {
+	g := &gate{turn: make(chan struct{}, 1)}
+	g.overdue.Store(new(make(chan struct{})))
+	return g
+}
+
+// enter takes a turn for the store. It outwaits a session, which has its own limit.
+func (g *gate) enter() error {
+	select {
+	case g.turn <- struct{}{}:
+		return nil
+	default:
+	}
+	for {
+		select {
+		case g.turn <- struct{}{}:
+			return nil
+		case <-time.After(lockWait):
+			if g.lentTo.Load() == nil {
+				return errHeldByApp
+			}
+		}
+	}
+}
+
+// enterFor takes a turn for a write through a pool.
+func (g *gate) enterFor(ctx context.Context) error {
+	if s := g.lentTo.Load(); s != nil && s.Serves(ctx) {
+		return errOwnTransaction
+	}
+	select {
+	case g.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-*g.overdue.Load():
+	case <-time.After(lockWait):
+	}
+	return errNoTurn
+}
+
+func (g *gate) leave() { <-g.turn }
+
+// refuseWaiting fails the pools' writes that wait for an overdue session. One of
+// them may be its own handler's, which must not land after the rollback.
+func (g *gate) refuseWaiting() {
+	close(*g.overdue.Swap(new(make(chan struct{}))))
+}

@@ -1,0 +1,22 @@
+package sqlitestore
+
+import "github.com/idemkit/idemkit/internal/sqlstore"
+
+// The schema is part of the format; see docs/format.md.
+var schema = sqlstore.Schema{
+	Exists: `SELECT count(*) FROM sqlite_schema WHERE name = 'idemkit_format'`,
+	Steps: []string{`
+CREATE TABLE idemkit_format (version INTEGER NOT NULL);
+CREATE TABLE idemkit_records (
+	id          INTEGER PRIMARY KEY, -- about when it will expire, so the sweep needs no index
+	digest      BLOB NOT NULL,
+	scope       BLOB NOT NULL,
+	key         TEXT NOT NULL,
+	fingerprint BLOB NOT NULL,
+	owner       INTEGER NOT NULL,
+	lease_until INTEGER,             -- NULL once the record is done
+	expires     INTEGER NOT NULL,
+	response    BLOB
+);
+CREATE UNIQUE INDEX idemkit_records_digest ON idemkit_records (digest)`},
+}

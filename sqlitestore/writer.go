@@ -1,0 +1,153 @@
+package sqlitestore
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/idemkit/idemkit/internal/live"
+	"github.com/idemkit/idemkit/internal/sqlstore"
+)
+
+// writer is the store's one writing connection, for whoever holds the gate. It
+// is used without database/sql, and keeps its page cache between commits.
+type writer struct {
+	conn conn
+	gate *gate
+	now  func() int64
+
+	prepared map[string]stmt
+	args     []driver.NamedValue
+
+	// sync is the level of a durable commit, and level the one in force.
+	sync, level string
+	// lost is set when SQLite rolls the open transaction back.
+	lost atomic.Bool
+}
+
+func newWriter(c connector, now func() int64) (*writer, error) {
+	raw, err := c.with(
+		"PRAGMA cache_size = -49152", // KiB: the index of a million keys
+		"PRAGMA temp_store = MEMORY", // for savepoints
+		"PRAGMA secure_delete = FAST",
+	).open()
+	if err != nil {
+		return nil, err
+	}
+	w := &writer{conn: raw, gate: c.gate, now: now, prepared: map[string]stmt{}, sync: c.sync, level: c.sync}
+	raw.RegisterRollbackHook(func() { w.lost.Store(true) })
+	raw.RegisterCommitHook(func() int {
+		if w.gate.lentTo.Load() != nil {
+			return 1 // A handler's COMMIT, or its statement after a lost transaction.
+		}
+		return 0
+	})
+	_, err = raw.ExecContext(context.Background(), "PRAGMA busy_timeout = 0", nil)
+	err = errors.Join(err, raw.RegisterFunc("idemkit_alive", live.Has, false))
+	if err == nil {
+		err = w.transact(false, func() error { return nil }) // fails on a file that is not ours to write
+	}
+	if err != nil {
+		_ = w.close()
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *writer) close() error {
+	for _, s := range w.prepared {
+		_ = s.Close()
+	}
+	return w.conn.Close()
+}
+
+// commitQueued is the goroutine behind group commit.
+func (s *Store) commitQueued() {
+	for {
+		durable, ok := s.queue.Wait()
+		if !ok {
+			return
+		}
+		// The batch is taken only once the lock is ours: until then a claim
+		// can leave the queue with an answer from a reader.
+		var batch []*sqlstore.Op
+		err := s.writer.transact(durable, func() error {
+			batch = s.queue.Take(durable)
+			return s.writer.applyAll(batch)
+		})
+		if errors.Is(err, sqlstore.ErrUnreachable) {
+			s.queue.FailWaiting(err)
+		} else if err != nil {
+			sqlstore.Isolate(batch, err, func(one []*sqlstore.Op) error {
+				return s.writer.transact(durable, func() error { return s.writer.applyAll(one) })
+			})
+		}
+		s.queue.Finish()
+	}
+}
+
+// transact runs work in one transaction, and commits unless it fails. A commit
+// that is not durable survives a kill, and is synced by the next that is.
+func (w *writer) transact(durable bool, work func() error) error {
+	if err := w.gate.enter(); err != nil {
+		return fmt.Errorf("sqlitestore: %w: %w", sqlstore.ErrUnreachable, err)
+	}
+	defer w.gate.leave()
+	if err := whileBusy(func() error { return w.begin(durable) }); err != nil {
+		return fmt.Errorf("sqlitestore: %w: %w", sqlstore.ErrUnreachable, err)
+	}
+	err := work()
+	if err == nil {
+		_, err = w.exec("COMMIT")
+	}
+	if err != nil {
+		rollBackIfOpen(w.conn)
+		return fmt.Errorf("sqlitestore: %w", err)
+	}
+	return nil
+}
+
+func (w *writer) begin(durable bool) error {
+	level := "NORMAL"
+	if durable {
+		level = w.sync
+	}
+	if level != w.level {
+		// This pragma acts as it is compiled, so it cannot be kept prepared.
+		if _, err := w.conn.ExecContext(context.Background(), "PRAGMA synchronous = "+level, nil); err != nil {
+			return err
+		}
+		w.level = level
+	}
+	w.lost.Store(false)
+	_, err := w.exec("BEGIN IMMEDIATE")
+	return err
+}
+
+// exec returns the number of rows that the statement changed.
+func (w *writer) exec(query string, args ...driver.Value) (int64, error) {
+	s, err := w.bind(query, args)
+	if err != nil {
+		return 0, err
+	}
+	return sqlstore.Affected(s.ExecContext(context.Background(), w.args))
+}
+
+// bind returns the prepared form of query, and leaves its arguments in w.args.
+func (w *writer) bind(query string, args []driver.Value) (stmt, error) {
+	w.args = w.args[:0]
+	for i, v := range args {
+		w.args = append(w.args, driver.NamedValue{Ordinal: i + 1, Value: v})
+	}
+	if s, ok := w.prepared[query]; ok {
+		return s, nil
+	}
+	s, err := w.conn.PrepareContext(context.Background(), query)
+	if err != nil {
+		return nil, err
+	}
+	w.prepared[query] = s.(stmt)
+	return s.(stmt), nil
+}
