@@ -1,0 +1,68 @@
+package pgstore
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/sqlstore"
+)
+
+// lockWait is how long a write is retried while its row is locked.
+const lockWait = 5 * time.Second
+
+var errBusy = errors.New("pgstore: another transaction holds the lock on this key's row")
+
+// arguments are those of idemkit_apply. They are text and bytes because drivers
+// agree on nothing richer.
+type arguments struct{ writes, data []byte }
+
+func (a *arguments) add(w *sqlstore.Write) {
+	if len(a.writes) > 0 {
+		a.writes = append(a.writes, ',')
+	}
+	c := &w.Claim
+	a.writes = fmt.Appendf(a.writes,
+		`{"kind":%q,"at":%d,"key_size":%d,"response_size":%d,"lock":%d,"owner":%d,"replaces":%d,"lease":%d,"retention":%d}`,
+		w.Kind, len(a.data)+1, len(c.ID.Key), len(w.Response), int64(binary.BigEndian.Uint64(w.Digest[:])),
+		c.Owner, c.Replaces, c.Lease.Microseconds(), c.Retention.Microseconds())
+	for _, part := range [][]byte{w.Digest[:], c.ID.Scope[:], c.Fingerprint[:], []byte(c.ID.Key), w.Response} {
+		a.data = append(a.data, part...)
+	}
+}
+
+func (a *arguments) list() string { return "[" + string(a.writes) + "]" }
+
+// outcome is idemkit_apply's word for one write: one of these, or a [core.State].
+type outcome string
+
+const (
+	outcomeOK   outcome = "ok"
+	outcomeLost outcome = "lost"
+	outcomeBusy outcome = "busy"
+)
+
+func (o outcome) result(found core.Record) sqlstore.Result {
+	switch o {
+	case outcomeOK:
+		return sqlstore.Result{}
+	case outcomeLost:
+		return sqlstore.Result{Err: core.ErrClaimLost}
+	case outcomeBusy:
+		return sqlstore.Result{Err: errBusy}
+	}
+	found.State = core.State(o)
+	return sqlstore.Result{Record: found}
+}
+
+// whileBusy waits here rather than in the database, where it would hold up a batch.
+func whileBusy(patience time.Duration, try func() sqlstore.Result) sqlstore.Result {
+	result := try()
+	for pause, start := time.Millisecond, time.Now(); errors.Is(result.Err, errBusy) && time.Since(start) < patience; result = try() {
+		time.Sleep(pause)
+		pause = min(2*pause, 100*time.Millisecond)
+	}
+	return result
+}

@@ -1,0 +1,122 @@
+package pgstore
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"regexp"
+	"time"
+
+	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/sqlstore"
+)
+
+var errEndedByHandler = errors.New("pgstore: a handler must not end the transaction of core.Tx: the response's status decides")
+
+// Begin implements [core.AtomicStore]. Each transaction has a connection of its own.
+func (s *Store) Begin(ctx context.Context, timeout time.Duration) (core.Transaction, error) {
+	if err := s.takeSlot(ctx); err != nil {
+		return nil, err
+	}
+	session, err := s.lender.NewSession(ctx, timeout)
+	if err != nil {
+		<-s.slots
+		return nil, err
+	}
+	go func() {
+		err := s.host(session, timeout)
+		<-s.slots
+		session.Finish(err)
+	}()
+	return session.Await(ctx)
+}
+
+func (s *Store) takeSlot(ctx context.Context) error {
+	defer s.waiting.Add(-1)
+	if s.waiting.Add(1) > sqlstore.MaxWaiting {
+		return sqlstore.ErrOverloaded
+	}
+	select {
+	case s.slots <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-s.open.Done():
+		return core.ErrClosed
+	}
+}
+
+// host runs one transaction from its BEGIN to its end.
+func (s *Store) host(session *sqlstore.Session, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout+callTimeout)
+	defer cancel()
+	conn, err := s.db.Conn(ctx)
+	if err != nil {
+		return fmt.Errorf("pgstore: %w", err)
+	}
+	defer conn.Close()
+
+	// The server's own limits free the locks of a node that has frozen.
+	_, err = conn.ExecContext(ctx, fmt.Sprintf(`BEGIN; SET LOCAL idemkit.open = on;
+		SET LOCAL statement_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %[1]d`, (timeout+time.Second).Milliseconds()))
+	var ending sqlstore.Ending
+	if err == nil {
+		err = conn.Raw(func(raw any) error {
+			lendable, ok := raw.(sqlstore.Conn)
+			if !ok {
+				return fmt.Errorf("the driver's %T takes no contexts; use pgx's stdlib driver", raw)
+			}
+			ending = session.Host(lendable, keepOpen)
+			return ending.Err
+		})
+	}
+	if err == nil && ending.Commit {
+		if err = commit(ctx, conn, ending.Save); err == nil {
+			return nil
+		}
+	}
+	if _, rollbackErr := conn.ExecContext(ctx, "ROLLBACK"); rollbackErr != nil {
+		_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // keeps it out of the pool
+		err = cmp.Or(err, rollbackErr)
+	}
+	if err != nil {
+		return fmt.Errorf("pgstore: %w", err)
+	}
+	return nil
+}
+
+var endsTransaction = regexp.MustCompile(`(?i)^\s*(commit|end|abort|rollback)(\s+(work|transaction))?\s*(;|$)`)
+
+// keepOpen refuses a statement after which the next would commit by itself.
+func keepOpen(query string) error {
+	if endsTransaction.MatchString(query) {
+		return errEndedByHandler
+	}
+	return nil
+}
+
+// commit sends a statement first even with nothing to save, because COMMIT
+// reports success for a transaction that has failed, or is already over.
+func commit(ctx context.Context, conn *sql.Conn, save *sqlstore.Write) error {
+	var args arguments
+	if save != nil {
+		args.add(save)
+	}
+	result := whileBusy(lockWait, func() sqlstore.Result {
+		var o sql.Null[outcome]
+		err := conn.QueryRowContext(ctx, `SELECT CASE WHEN current_setting('idemkit.open', true) = 'on'
+			THEN coalesce((SELECT outcome FROM idemkit_apply($1, $2)), 'ok') END`, args.list(), args.data).Scan(&o)
+		if err != nil || !o.Valid {
+			return sqlstore.Result{Err: cmp.Or(err, errEndedByHandler)}
+		}
+		return o.V.result(core.Record{})
+	})
+	if result.Err != nil {
+		return result.Err
+	}
+	_, err := conn.ExecContext(ctx, "COMMIT")
+	return err
+}
