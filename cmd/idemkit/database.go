@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	_ "github.com/jackc/pgx/v5/stdlib" // the "pgx" driver
+
+	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/pgstore"
+	"github.com/idemkit/idemkit/sqlitestore"
+)
+
+// connectTimeout ends the wait for a host that never answers.
+const connectTimeout = 30 * time.Second
+
+type database interface {
+	core.Store
+	Admin() core.Admin
+	Close() error
+}
+
+var (
+	// connectionString matches what must not be taken for a path, and so quoted in an error.
+	connectionString = regexp.MustCompile(`(?i)://|^[^/\\:]{2,}:.*@|password\s*=`)
+	// ambiguous matches a URL in which part of a password could pass for the host or database.
+	ambiguous   = regexp.MustCompile(`(?s)://.*[/?#@].*@`)
+	credentials = regexp.MustCompile(`(?is)(://).*@|([?&][a-z]*password=).*`)
+)
+
+// open connects to a path or URL. With existing set it creates nothing.
+func open(ctx context.Context, name string, existing bool) (database, error) {
+	switch {
+	case strings.HasPrefix(name, "postgres://"), strings.HasPrefix(name, "postgresql://"):
+		return openPostgres(ctx, name, existing)
+	case name == "", connectionString.MatchString(name):
+		return nil, errors.New("give a SQLite path, or a URL that starts with postgres:// or postgresql://")
+	}
+	return sqlitestore.Open(name, sqlitestore.Options{Existing: existing})
+}
+
+func openPostgres(ctx context.Context, url string, existing bool) (database, error) {
+	if err := checkURL(url); err != nil {
+		return nil, err
+	}
+	pool, err := sql.Open("pgx", url)
+	if err != nil {
+		return nil, err
+	}
+	pool.SetMaxOpenConns(4)
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	store, err := pgstore.New(ctx, pool, pgstore.Options{Existing: existing})
+	if err != nil {
+		return nil, errors.Join(err, pool.Close())
+	}
+	return postgres{store}, nil
+}
+
+// checkURL finds what is wrong with a URL before the driver can: its errors
+// quote the URL, and miss the password of a malformed one.
+func checkURL(url string) error {
+	if !ambiguous.MatchString(url) {
+		if _, err := pgx.ParseConfig(url); err == nil {
+			return nil
+		}
+		// With no @ at all, a bad port may be a password whose host was left out.
+		if _, err := pgx.ParseConfig(credentials.ReplaceAllString(url, "$1$2")); err != nil && strings.Contains(url, "@") {
+			return err
+		}
+	}
+	return errors.New("the URL is not valid; write postgres://USER:PASSWORD@HOST:PORT/DATABASE?OPTIONS, " +
+		"and percent-encode any of @ / ? # % & in a value")
+}
+
+// postgres is a store that owns its pool.
+type postgres struct{ *pgstore.Store }
+
+func (p postgres) Close() error { return errors.Join(p.Store.Close(), p.DB().Close()) }
