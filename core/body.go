@@ -33,8 +33,7 @@ type body struct {
 }
 
 // read takes in src. It returns a [*os.PathError] if the temporary file fails.
-// An encoded body may have been decoded by now, and so differ from its length.
-func (b *body) read(src wire.Body, limit int64, inMemory, encoded bool) error {
+func (b *body) read(src wire.Body, limit int64, inMemory bool) error {
 	if max(src.Length, int64(len(src.Bytes))) > limit {
 		return errBodyTooLarge
 	}
@@ -50,7 +49,7 @@ func (b *body) read(src wire.Body, limit int64, inMemory, encoded bool) error {
 		return errBodyTooLarge
 	case err != nil:
 		return err
-	case b.size == 0 && src.Parsed, b.size < src.Length && (b.size == 0 || !encoded):
+	case b.size == 0 && src.Parsed, b.size < src.Length && (b.size == 0 || !src.Decoded):
 		return errBodyConsumed
 	}
 	return nil

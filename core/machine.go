@@ -2,6 +2,7 @@ package core
 
 import (
 	"errors"
+	"net/http"
 	"time"
 
 	"github.com/idemkit/idemkit/internal/crashpoint"
@@ -184,7 +185,7 @@ func (r *request) run() {
 // instead, if the transaction failed.
 func (r *request) conclude(out wire.Output, response *wire.Response) *Problem {
 	commit := r.tx.used() && out.Status < 400
-	store := r.keyed && (commit || r.policy.Stores(out.Status) && !out.Miss && !r.nested.Load())
+	store := r.keyed && (commit || r.stores(out))
 	var stored []byte
 	if store && response != nil && out.Status >= 200 && out.Status <= 999 {
 		stored = wire.Encode(*response, r.claim.Fingerprint[:])
@@ -211,6 +212,10 @@ func (r *request) conclude(out wire.Output, response *wire.Response) *Problem {
 		r.event.Outcome = TakenOver
 	}
 	return nil
+}
+
+func (r *request) stores(out wire.Output) bool {
+	return r.policy.Stores(out.Status) && !out.Miss && !r.nested.Load()
 }
 
 // save does not hold back the response if it fails: the work is done, and the
@@ -260,10 +265,18 @@ func (c *capture) Overflow(head wire.Output) (wire.Response, bool) {
 	if !r.tx.sealIfUnused() {
 		return wire.Response{}, false
 	}
-	// A status that is not stored keeps the key until the handler ends.
-	if r.policy.Stores(head.Status) {
+	// A response that is not stored keeps the key until the handler ends.
+	if r.stores(head) {
 		r.conclude(head, nil)
 	}
 	response, firstOnly := settleResponse(head)
 	return r.finalize(response, firstOnly), true
+}
+
+// Unrendered keeps writes that are about to roll back from passing for a success.
+func (c *capture) Unrendered(status int) int {
+	if status < 400 && !c.tx.sealIfUnused() {
+		return http.StatusInternalServerError
+	}
+	return status
 }

@@ -73,9 +73,7 @@ func (r *request) identify(keyLines []string) *Problem {
 	config := &r.engine.config
 	r.claim.Lease, r.claim.Retention, r.claim.Durable = config.Lease, r.policy.Retention, config.RefuseAbandoned
 	contentType := parseContentType(r.header("Content-Type"))
-	src := r.x.Body()
-	encoded := src.Stream != nil && r.header("Content-Encoding") != ""
-	if err = r.body.read(src, config.MaxRequestBytes, contentType.isJSON(), encoded); err == nil {
+	if err = r.body.read(r.x.Body(), config.MaxRequestBytes, contentType.isJSON()); err == nil {
 		r.claim.Fingerprint, err = r.policy.fingerprint(subject{r.x.Method(), r.x.Target(), contentType, &r.body, r.header})
 	}
 	return r.bodyProblem(err)

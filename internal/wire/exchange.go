@@ -25,8 +25,8 @@ type Machine struct {
 	Serve func(Exchange) bool
 }
 
-// Exchange is one request on one router. Strings that it returns stay valid
-// after the request.
+// Exchange is one request on one router. Core uses it only until Serve returns,
+// so it may be pooled. Its strings, but for the scope, stay valid after that.
 type Exchange interface {
 	Context() context.Context
 	Method() string
@@ -57,6 +57,9 @@ type Body struct {
 	Length int64
 	// Parsed says that earlier middleware has read Stream.
 	Parsed bool
+	// Decoded says that earlier middleware may have decompressed Stream, which
+	// then differs from Length.
+	Decoded bool
 	// TooLarge, if set, recognises the error of the router's own body limit.
 	TooLarge func(error) bool
 }
@@ -71,6 +74,9 @@ type Capture interface {
 	// Overflow announces a body that cannot be kept. It returns the status and
 	// headers to stream it under, or false if the body must be discarded.
 	Overflow(head Output) (Response, bool)
+	// Unrendered returns the status to leave with the router for an error that
+	// outer middleware is yet to render, and may never.
+	Unrendered(status int) int
 }
 
 // Ending says how the handler's response left the adapter.
@@ -118,6 +124,11 @@ type Field struct {
 	Name   string
 	Values []string
 	Append bool
+}
+
+// IsMissStatus reports whether a router could have answered status by itself.
+func IsMissStatus(status int) bool {
+	return status == http.StatusNotFound || status == http.StatusMethodNotAllowed
 }
 
 // MustHaveScope panics, naming the choices, if an adapter was given no Scope.

@@ -1,0 +1,57 @@
+// Package idemecho5 is idemkit's middleware for echo v5.
+package idemecho5
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/labstack/echo/v5"
+
+	"github.com/idemkit/idemkit/adapters/internal/anyecho"
+	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/wire"
+)
+
+// Options configures [New].
+type Options struct {
+	// Scope names the caller that a key belongs to, such as an account id. It is
+	// required. A request with a key and an empty scope is refused.
+	Scope func(*echo.Context) string
+	// Skip, if set, lets a request pass untouched.
+	Skip func(*echo.Context) bool
+}
+
+// ByAuthorization scopes keys by the Authorization header. It suits fixed API
+// keys: a token refreshed between retries is a new scope, and runs the write again.
+func ByAuthorization(c *echo.Context) string { return c.Request().Header.Get("Authorization") }
+
+// New returns middleware that applies engine. It panics without Options.Scope.
+// An error that a handler returns is rendered inside it, by the app's error
+// handler; outer middleware finds that error through [core.Result].
+func New(engine *core.Engine, options Options) echo.MiddlewareFunc {
+	wire.MustHaveScope("idemecho5", options.Scope != nil)
+	adapter := &anyecho.Adapter[*echo.Context]{
+		Machine:  engine.Machine(),
+		Scope:    options.Scope,
+		Skip:     options.Skip,
+		Writer:   (*echo.Context).Response,
+		Install:  install,
+		Render:   func(c *echo.Context, err error) { c.Echo().HTTPErrorHandler(c, err) },
+		Routed:   routed,
+		TooLarge: func(err error) bool { return errors.Is(err, echo.ErrStatusRequestEntityTooLarge) },
+	}
+	return func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c *echo.Context) error { return adapter.Serve(c, next) }
+	}
+}
+
+func install(c *echo.Context, w http.ResponseWriter) (restore func()) {
+	outer := c.Response()
+	c.SetResponse(echo.NewResponse(w, c.Logger()))
+	return func() { c.SetResponse(outer) }
+}
+
+func routed(c *echo.Context) bool {
+	route := c.RouteInfo()
+	return route.Method != echo.RouteNotFound && route.Name != echo.NotFoundRouteName && route.Name != echo.MethodNotAllowedRouteName
+}

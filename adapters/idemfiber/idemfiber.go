@@ -1,0 +1,53 @@
+// Package idemfiber is idemkit's middleware for fiber v2. The context that
+// [core.Key] and [core.Tx] take is c.UserContext().
+package idemfiber
+
+import (
+	"slices"
+
+	"github.com/gofiber/fiber/v2"
+
+	"github.com/idemkit/idemkit/adapters/internal/anyfiber"
+	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/wire"
+)
+
+// Options configures [New].
+type Options struct {
+	// Scope names the caller that a key belongs to, such as an account id. It is
+	// required. A request with a key and an empty scope is refused.
+	Scope func(*fiber.Ctx) string
+	// Skip, if set, lets a request pass untouched.
+	Skip func(*fiber.Ctx) bool
+}
+
+// ByAuthorization scopes keys by the Authorization header. It suits fixed API
+// keys: a token refreshed between retries is a new scope, and runs the write again.
+func ByAuthorization(c *fiber.Ctx) string { return anyfiber.Authorization(c.Context()) }
+
+// New returns middleware that applies engine. It panics without Options.Scope.
+// An error that a handler returns is rendered inside it, by the app's error
+// handler; outer middleware finds that error through [core.Result].
+func New(engine *core.Engine, options Options) fiber.Handler {
+	wire.MustHaveScope("idemfiber", options.Scope != nil)
+	adapter := &anyfiber.Adapter[*fiber.Ctx]{
+		Machine:    engine.Machine(),
+		Scope:      options.Scope,
+		Skip:       options.Skip,
+		RequestCtx: (*fiber.Ctx).Context,
+		Context:    (*fiber.Ctx).UserContext,
+		SetContext: (*fiber.Ctx).SetUserContext,
+		Render:     func(c *fiber.Ctx, err error) error { return c.App().ErrorHandler(c, err) },
+		Routed:     routed,
+	}
+	return adapter.Serve
+}
+
+// routed reports whether the last route to run is one that Use did not add.
+// Fiber tells that only through GetRoutes, whose copies share their handlers.
+func routed(c *fiber.Ctx) bool {
+	last := c.Route().Handlers
+	return len(last) > 0 && slices.ContainsFunc(c.App().GetRoutes(true), func(r fiber.Route) bool {
+		return len(r.Handlers) > 0 && &r.Handlers[0] == &last[0]
+	})
+}

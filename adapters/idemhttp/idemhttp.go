@@ -1,0 +1,68 @@
+// Package idemhttp is idemkit's middleware for net/http, and for routers such as
+// chi that use its handler type.
+package idemhttp
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/idemkit/idemkit/adapters/internal/nethttp"
+	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/wire"
+)
+
+// Options configures [New].
+type Options struct {
+	// Scope names the caller that a key belongs to, such as an account id. It is
+	// required. A request with a key and an empty scope is refused.
+	Scope func(*http.Request) string
+	// Skip, if set, lets a request pass untouched.
+	Skip func(*http.Request) bool
+}
+
+// ByAuthorization scopes keys by the Authorization header. It suits fixed API
+// keys: a token refreshed between retries is a new scope, and runs the write again.
+func ByAuthorization(r *http.Request) string { return r.Header.Get("Authorization") }
+
+// New returns middleware that applies engine. It panics without Options.Scope.
+func New(engine *core.Engine, options Options) func(http.Handler) http.Handler {
+	wire.MustHaveScope("idemhttp", options.Scope != nil)
+	machine := engine.Machine()
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if !nethttp.Wanted(&machine, r) || options.Skip != nil && options.Skip(r) ||
+				!machine.Serve(&exchange{nethttp.Exchange{Writer: w, Request: r}, options.Scope, next}) {
+				next.ServeHTTP(w, r)
+			}
+		})
+	}
+}
+
+type exchange struct {
+	nethttp.Exchange
+	scope func(*http.Request) string
+	next  http.Handler
+}
+
+func (x *exchange) Scope() string { return x.scope(x.Request) }
+
+func (x *exchange) Run(ctx context.Context, body *io.SectionReader, capture wire.Capture) wire.Output {
+	var (
+		recorder *nethttp.Recorder
+		inner    *http.Request
+	)
+	recorder, inner = x.Enter(ctx, body, capture, func() bool { return routed(recorder, inner.Pattern) })
+	defer x.Leave(inner)
+	x.next.ServeHTTP(recorder, inner)
+	return recorder.Finish()
+}
+
+// routed has to guess, because net/http does not say when it finds no route. It
+// looks for a stock answer under no pattern, or under one that mounts a router.
+func routed(recorder *nethttp.Recorder, pattern string) bool {
+	stock := string(recorder.Buffered()) == "404 page not found\n" || recorder.Header().Get("Allow") != ""
+	open := pattern == "" || strings.HasSuffix(pattern, "/") || strings.HasSuffix(pattern, "*") || strings.HasSuffix(pattern, "...}")
+	return !stock || !open
+}

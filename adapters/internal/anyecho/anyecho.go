@@ -1,0 +1,90 @@
+// Package anyecho is the middleware for echo v4 and v5. It imports neither.
+package anyecho
+
+import (
+	"context"
+	"io"
+	"net/http"
+
+	"github.com/idemkit/idemkit/adapters/internal/nethttp"
+	"github.com/idemkit/idemkit/internal/wire"
+)
+
+// Context is what the contexts of both versions can do.
+type Context interface {
+	Request() *http.Request
+	SetRequest(*http.Request)
+}
+
+// Adapter is the middleware, given the steps in which the versions differ.
+type Adapter[C Context] struct {
+	Machine wire.Machine
+	Scope   func(C) string
+	Skip    func(C) bool
+
+	// Writer returns the context's response.
+	Writer func(C) http.ResponseWriter
+	// Install gives the context a fresh response on w. The old one has outer
+	// middleware's hooks, and must stay uncommitted in case of a panic.
+	Install func(c C, w http.ResponseWriter) (restore func())
+	// Render calls the app's error handler.
+	Render func(C, error)
+	// Routed reports whether the router found a route of the app.
+	Routed func(C) bool
+	// TooLarge recognises the error of echo's BodyLimit.
+	TooLarge func(error) bool
+}
+
+// Serve handles one request.
+func (a *Adapter[C]) Serve(c C, next func(C) error) error {
+	if !nethttp.Wanted(&a.Machine, c.Request()) || a.Skip != nil && a.Skip(c) {
+		return next(c)
+	}
+	x := &exchange[C]{Exchange: nethttp.Exchange{Writer: a.Writer(c), Request: c.Request()}, adapter: a, c: c, next: next}
+	if !a.Machine.Serve(x) {
+		return next(c)
+	}
+	return x.unrendered
+}
+
+type exchange[C Context] struct {
+	nethttp.Exchange
+	adapter    *Adapter[C]
+	c          C
+	next       func(C) error
+	unrendered error
+}
+
+func (x *exchange[C]) Scope() string { return x.adapter.Scope(x.c) }
+
+func (x *exchange[C]) Body() wire.Body {
+	body := x.Exchange.Body()
+	body.TooLarge = x.adapter.TooLarge
+	return body
+}
+
+func (x *exchange[C]) Attach(ctx context.Context) {
+	x.Exchange.Attach(ctx)
+	x.c.SetRequest(x.Request.WithContext(ctx))
+}
+
+func (x *exchange[C]) Run(ctx context.Context, body *io.SectionReader, capture wire.Capture) wire.Output {
+	a, c := x.adapter, x.c
+	recorder, inner := x.Enter(ctx, body, capture, func() bool { return a.Routed(c) })
+	c.SetRequest(inner)
+	restore := a.Install(c, recorder)
+	defer func() {
+		restore()
+		c.SetRequest(x.Rejoin(c.Request()))
+	}()
+
+	err := x.next(c)
+	if recorder.Release() {
+		x.unrendered = err
+	} else if err != nil {
+		a.Render(c, err) // and not returned, or echo would render it again
+	}
+	out := recorder.Finish()
+	out.Err = err
+	return out
+}

@@ -1,0 +1,145 @@
+// Package anyfiber is the middleware for fiber v2 and v3. It imports neither,
+// and works on the fasthttp request that both wrap.
+package anyfiber
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"sync"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/idemkit/idemkit/internal/wire"
+)
+
+// Ctx is what the contexts of both versions can do.
+type Ctx interface {
+	Next() error
+	Method(override ...string) string
+	SendStatus(status int) error
+}
+
+// Adapter is the middleware, given the steps in which the versions differ.
+type Adapter[C Ctx] struct {
+	Machine wire.Machine
+	Scope   func(C) string
+	Skip    func(C) bool
+
+	RequestCtx func(C) *fasthttp.RequestCtx
+	Context    func(C) context.Context
+	SetContext func(C, context.Context)
+	// Render calls the app's error handler.
+	Render func(C, error) error
+	// Routed reports whether the router found a route of the app.
+	Routed func(C) bool
+
+	exchanges sync.Pool
+}
+
+// Serve handles one request.
+func (a *Adapter[C]) Serve(c C) error {
+	fast := a.RequestCtx(c)
+	_, hasKey := firstLine(fast, a.Machine.KeyHeader)
+	if !a.Machine.Wants(c.Method(), hasKey) || a.Skip != nil && a.Skip(c) {
+		return c.Next()
+	}
+	x, ok := a.exchanges.Get().(*exchange[C])
+	if !ok {
+		x = &exchange[C]{adapter: a, reply: &reply{before: http.Header{}, after: http.Header{}}}
+	}
+	x.c, x.fast, x.reply.response = c, fast, &fast.Response
+	served := a.Machine.Serve(x)
+	err := x.unrendered
+	x.reply.reset()
+	*x = exchange[C]{adapter: a, reply: x.reply}
+	a.exchanges.Put(x)
+	if !served {
+		return c.Next()
+	}
+	return err
+}
+
+type exchange[C Ctx] struct {
+	request
+	adapter    *Adapter[C]
+	c          C
+	reply      *reply
+	attached   context.Context
+	unrendered error
+}
+
+func (x *exchange[C]) Context() context.Context { return x.adapter.Context(x.c) }
+
+func (x *exchange[C]) Method() string { return keepMethod(x.c.Method()) }
+
+func (x *exchange[C]) Scope() string { return x.adapter.Scope(x.c) }
+
+func (x *exchange[C]) Attach(ctx context.Context) {
+	x.attached = ctx
+	x.adapter.SetContext(x.c, ctx)
+	x.fast.SetUserValue(wire.ContextKey, ctx.Value(wire.ContextKey)) // fiber's own contexts look here
+}
+
+func (x *exchange[C]) Send(response wire.Response) { x.reply.send(response) }
+
+const adviceTimeout = "fiber's timeout gave up on a handler, so its key is held until the lease ends; " +
+	"put the timeout outside idemkit, and have the handler finish its response"
+
+func (x *exchange[C]) Run(ctx context.Context, body *io.SectionReader, capture wire.Capture) (out wire.Output) {
+	a, c := x.adapter, x.c
+	if body != nil {
+		x.fast.Request.SetBodyStream(body, int(body.Size()))
+	}
+	x.reply.mark()
+	a.SetContext(c, ctx)
+	returned := false
+	defer func() {
+		if !returned {
+			x.reply.discard()
+		}
+		if out.Ending == wire.Detached { // c is still the handler's
+			return
+		}
+		outer := x.attached
+		if inner := a.Context(c); inner != ctx {
+			outer = wire.Rejoin(outer, inner)
+		}
+		a.SetContext(c, outer)
+	}()
+	err := c.Next()
+	out = x.finish(err, capture)
+	out.Err, returned = err, true
+	return out
+}
+
+func (x *exchange[C]) finish(err error, capture wire.Capture) wire.Output {
+	detached := wire.Output{Ending: wire.Detached, Advice: adviceTimeout}
+	switch {
+	case x.timedOut(err):
+		x.unrendered = err
+		return detached
+	case capture.Release():
+		x.unrendered = err
+		return wire.Output{Ending: wire.Passed, Status: x.fast.Response.StatusCode()}
+	case err != nil:
+		// As fiber would. The error is not returned, or it would be rendered again.
+		if x.adapter.Render(x.c, err) != nil {
+			_ = x.c.SendStatus(http.StatusInternalServerError)
+		}
+		if x.timedOut(err) { // just now, and then fiber renders nothing
+			return detached
+		}
+	}
+	status := x.fast.Response.StatusCode()
+	if x.fast.Hijacked() {
+		return wire.Output{Ending: wire.Escaped, Status: status}
+	}
+	return x.reply.collect(wire.IsMissStatus(status) && !x.adapter.Routed(x.c), capture)
+}
+
+// timedOut reports whether a timeout has answered and left no response to store.
+// One outside us ends our context, and a handler that then succeeds is stored.
+func (x *exchange[C]) timedOut(err error) bool {
+	return (err != nil || x.attached.Err() == nil) && x.fast.LastTimeoutErrorResponse() != nil
+}

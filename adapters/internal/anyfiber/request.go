@@ -1,0 +1,78 @@
+package anyfiber
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/idemkit/idemkit/internal/wire"
+)
+
+// Authorization returns a copy of that header.
+func Authorization(fast *fasthttp.RequestCtx) string {
+	line, _ := firstLine(fast, "Authorization")
+	return string(line)
+}
+
+// firstLine scans, because Peek cannot tell empty from absent, and misses a name
+// in another case under DisableHeaderNormalizing.
+func firstLine(fast *fasthttp.RequestCtx, name string) ([]byte, bool) {
+	for k, v := range fast.Request.Header.All() {
+		if isName(k, name) {
+			return v, true
+		}
+	}
+	return nil, false
+}
+
+func isName(k []byte, name string) bool {
+	return len(k) == len(name) && strings.EqualFold(string(k), name)
+}
+
+// keepMethod returns a string that outlives fasthttp's buffers.
+func keepMethod(method string) string {
+	if method == http.MethodPost {
+		return http.MethodPost
+	}
+	return strings.Clone(method)
+}
+
+// request is the reading half of [wire.Exchange]. It copies every string,
+// because fasthttp reuses its buffers.
+type request struct {
+	fast *fasthttp.RequestCtx
+}
+
+func (r request) Target() string { return string(r.fast.Request.Header.RequestURI()) }
+
+func (r request) Header(name string) (lines []string) {
+	for k, v := range r.fast.Request.Header.All() {
+		if isName(k, name) {
+			lines = append(lines, string(v))
+		}
+	}
+	return lines
+}
+
+func (r request) Body() wire.Body {
+	req := &r.fast.Request
+	body := wire.Body{Length: int64(req.Header.ContentLength())}
+	isForm := len(req.Header.MultipartFormBoundary()) > 0
+	if req.IsBodyStream() {
+		// Nothing shows that a chunked form was parsed, but that it is now empty.
+		body.Stream, body.Parsed = req.BodyStream(), isForm && body.Length < 0
+		return body
+	}
+	// fasthttp parses a form on arrival, and Body would rebuild it in random order.
+	if isForm && len(req.Header.ContentEncoding()) == 0 {
+		if form, err := req.MultipartForm(); err == nil {
+			body.Form = form
+			return body
+		}
+	}
+	body.Bytes = req.Body()
+	return body
+}
+
+func (r request) Gone() bool { return hungUp(r.fast.Conn()) }

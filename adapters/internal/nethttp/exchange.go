@@ -1,0 +1,116 @@
+// Package nethttp is what the adapters for routers on net/http share: reading
+// the request, recording the response and sending it.
+package nethttp
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"slices"
+
+	"github.com/idemkit/idemkit/internal/wire"
+)
+
+// Wanted reports, without allocating, whether m has any work to do for r.
+func Wanted(m *wire.Machine, r *http.Request) bool {
+	return m.Wants(r.Method, len(r.Header[m.KeyHeader]) > 0)
+}
+
+// Exchange is the part of [wire.Exchange] that needs no router. An adapter
+// embeds it and adds Scope and Run.
+type Exchange struct {
+	// Writer and Request are as outer middleware passed them.
+	Writer  http.ResponseWriter
+	Request *http.Request
+
+	attached context.Context
+	recorder Recorder
+}
+
+// Context implements [wire.Exchange].
+func (x *Exchange) Context() context.Context { return x.Request.Context() }
+
+// Method implements [wire.Exchange].
+func (x *Exchange) Method() string { return x.Request.Method }
+
+// Target implements [wire.Exchange].
+func (x *Exchange) Target() string {
+	if x.Request.RequestURI == "" { // not from a server
+		return x.Request.URL.RequestURI()
+	}
+	return x.Request.RequestURI
+}
+
+// Header implements [wire.Exchange].
+func (x *Exchange) Header(name string) []string { return x.Request.Header[name] }
+
+// Body implements [wire.Exchange].
+func (x *Exchange) Body() wire.Body {
+	r := x.Request
+	return wire.Body{
+		Stream:  r.Body,
+		Length:  r.ContentLength,
+		Parsed:  len(r.PostForm) > 0 || r.MultipartForm != nil,
+		Decoded: len(r.Header["Content-Encoding"]) > 0,
+	}
+}
+
+// Gone implements [wire.Exchange].
+func (x *Exchange) Gone() bool { return x.Request.Context().Err() != nil }
+
+// Attach implements [wire.Exchange].
+func (x *Exchange) Attach(ctx context.Context) { x.attached = ctx }
+
+// Send implements [wire.Exchange].
+func (x *Exchange) Send(response wire.Response) { send(x.Writer, response) }
+
+// Enter returns the writer and the request for the next handler. routed is asked
+// about a 404 or 405, and reports whether it came from a route of the app.
+func (x *Exchange) Enter(ctx context.Context, body *io.SectionReader, capture wire.Capture, routed func() bool) (*Recorder, *http.Request) {
+	inner := x.Request.WithContext(ctx)
+	if body != nil {
+		inner.Body = io.NopCloser(body)
+	}
+	x.recorder.start(x.Writer, capture, routed)
+	return &x.recorder, inner
+}
+
+// Leave copies back what the handler left in its request: the server removes
+// the files only of a form that it can see, and metrics read the pattern.
+func (x *Exchange) Leave(inner *http.Request) {
+	r := x.Request
+	r.Form, r.PostForm, r.MultipartForm, r.Pattern = inner.Form, inner.PostForm, inner.MultipartForm, inner.Pattern
+}
+
+// Rejoin is Leave for a router that hands the request back to outer middleware.
+func (x *Exchange) Rejoin(inner *http.Request) *http.Request {
+	x.Leave(inner)
+	return inner.WithContext(wire.Rejoin(x.attached, inner.Context()))
+}
+
+// send leaves the framing to the server, because outer middleware may yet
+// compress the body or add to it.
+func send(w http.ResponseWriter, response wire.Response) {
+	h := w.Header()
+	for _, f := range response.Header {
+		switch {
+		case f.Append:
+			outer := h[f.Name]
+			for _, v := range f.Values {
+				if !slices.Contains(outer, v) {
+					h[f.Name] = append(slices.Clip(h[f.Name]), v)
+				}
+			}
+		case len(f.Values) > 0:
+			h[f.Name] = f.Values
+		case f.Name == "Content-Type":
+			h[f.Name] = nil // or the server would guess one
+		default:
+			delete(h, f.Name)
+		}
+	}
+	w.WriteHeader(response.Status)
+	if len(response.Body) > 0 {
+		_, _ = w.Write(response.Body) // a client that has left will retry
+	}
+}

@@ -1,0 +1,224 @@
+package nethttp
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/idemkit/idemkit/internal/wire"
+)
+
+var errDiscarded = errors.New("idemkit: the response is past Config.MaxResponseBytes, so its transaction rolls back")
+
+type mode uint8
+
+const (
+	buffering  mode = iota
+	released        // core has no use for the response, which goes out untouched
+	streaming       // past the cap, under the headers that core settled
+	discarding      // past the cap in a transaction
+)
+
+// Recorder holds a response back until core has dealt with it. It has no
+// Unwrap, through which [http.ResponseController] would reach the socket.
+type Recorder struct {
+	outer   http.ResponseWriter
+	capture wire.Capture
+	routed  func() bool
+	mode    mode
+
+	// The headers on entry, as the handler has them, and at WriteHeader.
+	before, header, committed http.Header
+
+	status int
+	body   []byte
+}
+
+func (r *Recorder) start(outer http.ResponseWriter, capture wire.Capture, routed func() bool) {
+	*r = Recorder{outer: outer, capture: capture, routed: routed, header: outer.Header().Clone()}
+	if len(r.header) > 0 {
+		r.before = r.header.Clone()
+	}
+}
+
+// Header implements [http.ResponseWriter].
+func (r *Recorder) Header() http.Header { return r.header }
+
+// WriteHeader implements [http.ResponseWriter]. It drops interim responses.
+func (r *Recorder) WriteHeader(status int) {
+	if r.Committed() {
+		return
+	}
+	if status < 100 || status > 999 {
+		panic(fmt.Sprintf("invalid WriteHeader code %v", status)) // as net/http does, but before the save
+	}
+	if status < 200 && status != http.StatusSwitchingProtocols {
+		return
+	}
+	r.status, r.committed = status, r.header.Clone()
+	if r.mode == released {
+		r.forward()
+	}
+}
+
+// Committed reports whether the status and headers are fixed.
+func (r *Recorder) Committed() bool { return r.status != 0 }
+
+// Write implements [http.ResponseWriter].
+func (r *Recorder) Write(p []byte) (int, error) {
+	r.WriteHeader(http.StatusOK)
+	if r.mode == buffering {
+		if r.status == http.StatusNoContent || r.status == http.StatusNotModified {
+			return len(p), nil
+		}
+		if int64(len(r.body))+int64(len(p)) <= r.capture.Limit() {
+			r.body = append(r.body, p...)
+			return len(p), nil
+		}
+		if !r.Release() {
+			r.overflow(p)
+		}
+	}
+	if r.mode == discarding {
+		return 0, errDiscarded
+	}
+	return r.outer.Write(p)
+}
+
+func (r *Recorder) overflow(next []byte) {
+	const sniffed = 512
+	head := r.output(wire.Overflowed)
+	r.sniff(append(r.body, next[:min(len(next), sniffed)]...))
+	r.mode = discarding
+	if response, ok := r.capture.Overflow(head); ok {
+		r.mode, response.Body = streaming, r.body
+		send(r.outer, response)
+	}
+	r.body = nil
+}
+
+// Flush implements [http.Flusher]. While the response is held back it only
+// fixes the status and headers.
+func (r *Recorder) Flush() { _ = r.FlushError() }
+
+// FlushError is Flush for [http.ResponseController].
+func (r *Recorder) FlushError() error {
+	r.WriteHeader(http.StatusOK)
+	if r.Release() || r.mode == streaming {
+		return http.NewResponseController(r.outer).Flush()
+	}
+	return nil
+}
+
+// Hijack implements [http.Hijacker], for a request with no key and no transaction.
+func (r *Recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	if !r.Release() {
+		return nil, nil, fmt.Errorf("idemkit: a request with a key or a transaction cannot be hijacked: %w", http.ErrNotSupported)
+	}
+	if lazy, ok := r.outer.(interface{ WriteHeaderNow() }); ok && r.Committed() {
+		lazy.WriteHeaderNow() // gin would keep the 101 to itself
+	}
+	return http.NewResponseController(r.outer).Hijack()
+}
+
+// SetReadDeadline serves [http.ResponseController].
+func (r *Recorder) SetReadDeadline(t time.Time) error {
+	return http.NewResponseController(r.outer).SetReadDeadline(t)
+}
+
+// SetWriteDeadline serves [http.ResponseController].
+func (r *Recorder) SetWriteDeadline(t time.Time) error {
+	return http.NewResponseController(r.outer).SetWriteDeadline(t)
+}
+
+// EnableFullDuplex serves [http.ResponseController].
+func (r *Recorder) EnableFullDuplex() error {
+	return http.NewResponseController(r.outer).EnableFullDuplex()
+}
+
+// Release stops buffering if core agrees, and reports whether it has stopped.
+func (r *Recorder) Release() bool {
+	if r.mode == buffering && r.capture.Release() {
+		r.mode = released
+		if r.Committed() {
+			r.forward()
+		}
+	}
+	return r.mode == released
+}
+
+func (r *Recorder) forward() {
+	r.setOuterHeader(r.committed)
+	r.outer.WriteHeader(r.status)
+	if len(r.body) > 0 {
+		_, _ = r.outer.Write(r.body) // the handler's next write reports a client that has left
+	}
+	r.body = nil
+}
+
+func (r *Recorder) setOuterHeader(h http.Header) {
+	outer := r.outer.Header()
+	for name := range r.before {
+		delete(outer, name)
+	}
+	maps.Copy(outer, h)
+}
+
+// Pass leaves a response that is not yet committed to the router.
+func (r *Recorder) Pass() wire.Output {
+	r.setOuterHeader(r.header)
+	return wire.Output{Ending: wire.Passed}
+}
+
+// Finish returns what the handler produced, once it has returned.
+func (r *Recorder) Finish() wire.Output {
+	switch {
+	case r.Release() && !r.Committed():
+		return r.Pass()
+	case r.mode == released:
+		r.forwardTrailers()
+		return wire.Output{Ending: wire.Passed, Status: r.status}
+	case r.mode != buffering:
+		return wire.Output{Ending: wire.Overflowed, Status: r.status}
+	}
+	r.WriteHeader(http.StatusOK)
+	r.sniff(r.body)
+	return r.output(wire.Buffered)
+}
+
+func (r *Recorder) forwardTrailers() {
+	declared := map[string]bool{}
+	for name := range strings.SplitSeq(strings.Join(r.committed["Trailer"], ","), ",") {
+		declared[http.CanonicalHeaderKey(strings.TrimSpace(name))] = true
+	}
+	for name, values := range r.header {
+		if declared[name] || strings.HasPrefix(name, http.TrailerPrefix) {
+			r.outer.Header()[name] = values
+		}
+	}
+}
+
+func (r *Recorder) output(ending wire.Ending) wire.Output {
+	return wire.Output{
+		Ending: ending, Status: r.status, Before: r.before, After: r.committed, Body: r.body,
+		Miss: wire.IsMissStatus(r.status) && !r.routed(),
+	}
+}
+
+// sniff guesses a missing Content-Type as the server would, so that the guess
+// is stored. An encoding announced by outer middleware is not yet applied.
+func (r *Recorder) sniff(body []byte) {
+	_, typed := r.committed["Content-Type"]
+	encoded := r.committed.Get("Content-Encoding") != r.before.Get("Content-Encoding")
+	if !typed && !encoded && len(body) > 0 {
+		r.committed.Set("Content-Type", http.DetectContentType(body))
+	}
+}
+
+// Buffered returns the part of the body that is held back.
+func (r *Recorder) Buffered() []byte { return r.body }
