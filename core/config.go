@@ -61,8 +61,8 @@ func (c Config) validate() error {
 	switch {
 	case c.Store == nil:
 		return errors.New("Config.Store is required")
-	case c.Lease < time.Millisecond:
-		return fmt.Errorf("Config.Lease must be at least 1ms, not %v", c.Lease)
+	case c.Lease < time.Millisecond || c.Lease > maxRetention:
+		return fmt.Errorf("Config.Lease must be from 1ms to 100 years, not %v", c.Lease)
 	case c.MaxRequestBytes < 0:
 		return fmt.Errorf("Config.MaxRequestBytes must be positive, not %d", c.MaxRequestBytes)
 	case c.MaxResponseBytes < 0 || c.MaxResponseBytes > maxStoredBytes:

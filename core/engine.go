@@ -54,8 +54,12 @@ func (e *Engine) advise(advice string) {
 
 // fault logs what went wrong for one key, and what to do about it.
 func (e *Engine) fault(what, fix string, id ID, err error) {
-	e.config.Logger.Error("idemkit: "+what, slog.String("fix", fix), slog.Any("error", err),
-		slog.String("key", id.Key), slog.String("scope_hash", fmt.Sprintf("%x", id.Scope)))
+	e.config.Logger.Error("idemkit: "+what, slog.String("fix", fix), slog.Any("error", err), id.attr())
+}
+
+// attr names a record in the terms that the idemkit command takes.
+func (id ID) attr() slog.Attr {
+	return slog.Group("", "key", id.Key, "scope_hash", fmt.Sprintf("%x", id.Scope))
 }
 
 // outage is fault for what hits every request at once: one line a second.

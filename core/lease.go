@@ -61,8 +61,19 @@ func (l *lease) stop() {
 // save returns the error of the first attempt, and goes on trying.
 func (l *lease) save(ctx context.Context, response []byte) error {
 	err := l.settle(ctx, func(ctx context.Context) error {
-		return l.engine.config.Store.Save(ctx, l.claim, response)
+		err := l.engine.config.Store.Save(ctx, l.claim, response)
+		l.reportIfLost(err)
+		return err
 	})
+	if !isFinal(err) {
+		l.engine.fault("a response was sent but not saved; its key stays held while the save is retried",
+			"remove the cause that the error names before you restart", l.claim.ID, err)
+	}
+	return err
+}
+
+// reportIfLost logs a save that can never land, on whichever attempt that shows.
+func (l *lease) reportIfLost(err error) {
 	switch {
 	case errors.Is(err, ErrClaimLost):
 		l.engine.fault("a handler finished after its key was taken over or released, so it may have run twice",
@@ -70,11 +81,7 @@ func (l *lease) save(ctx context.Context, response []byte) error {
 	case errors.Is(err, ErrClosed):
 		l.engine.fault("a handler finished after the store was closed, so its key is left abandoned",
 			"shut the server down before closing the store", l.claim.ID, err)
-	case err != nil:
-		l.engine.fault("a response was sent but not saved; its key stays held while the save is retried",
-			"remove the cause that the error names before you restart", l.claim.ID, err)
 	}
-	return err
 }
 
 // free gives the key up. After a rerun the key goes back to abandoned, because
@@ -106,13 +113,12 @@ func (l *lease) settle(ctx context.Context, write func(context.Context) error) e
 	go func() {
 		defer l.stop()
 		deadline := time.Now().Add(l.claim.Lease + l.claim.Retention)
-		for pause := 10 * time.Millisecond; time.Until(deadline) > 0; pause = min(2*pause, time.Second) {
+		last := err
+		for pause := 10 * time.Millisecond; !isFinal(last) && time.Until(deadline) > 0; pause = min(2*pause, time.Second) {
 			time.Sleep(pause)
-			if err := write(context.Background()); isFinal(err) {
-				l.engine.config.Logger.Info("idemkit: a delayed write has ended", "key", l.claim.ID.Key, "landed", err == nil)
-				return
-			}
+			last = write(context.Background())
 		}
+		l.engine.config.Logger.Info("idemkit: a delayed write has ended", "landed", last == nil, l.claim.ID.attr())
 	}()
 	return err
 }
