@@ -1,0 +1,44 @@
+package main
+
+import (
+	"image/color"
+	"slices"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg"
+)
+
+// drawChart draws a bar for each contender's requests a second.
+func drawChart(path string, s scenario) error {
+	plot.DefaultFont.Variant, plotter.DefaultFont.Variant = "Sans", "Sans"
+	p := plot.New()
+	p.Title.Text, p.Title.Padding = s.title+": requests a second", 8
+	var names []string
+	var values plotter.XYLabels
+	for _, c := range slices.Backward(s.contenders) {
+		rate, row := perSecond.median(c), float64(len(names))
+		bar, err := plotter.NewBarChart(plotter.Values{rate}, 22)
+		if err != nil {
+			return err
+		}
+		bar.Horizontal, bar.XMin, bar.LineStyle.Width, bar.Color = true, row, 0, color.Gray{0xb4}
+		if c.ours() {
+			bar.Color = color.RGBA{0x00, 0x7d, 0x9c, 0xff}
+		}
+		p.Add(bar)
+		names = append(names, c.name)
+		values.XYs, values.Labels = append(values.XYs, plotter.XY{X: rate, Y: row}), append(values.Labels, number(rate))
+	}
+	labels, err := plotter.NewLabels(values)
+	if err != nil {
+		return err
+	}
+	labels.Offset = vg.Point{X: 5, Y: -3}
+	p.Add(labels)
+	p.NominalY(names...)
+	p.HideX()
+	p.X.Max *= 1.05
+	p.Y.Min, p.Y.Max = -0.5, float64(len(names))-0.5
+	return p.Save(480, 170, path)
+}

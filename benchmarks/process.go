@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"os/exec"
+	"strings"
+)
+
+// server is a contender's process. It ends with its input, so never outlives ours.
+type server struct {
+	addr string
+	cmd  *exec.Cmd
+	in   io.Closer
+	out  io.Reader
+}
+
+func startServer(ctx context.Context, binary string, args []string) (s *server, err error) {
+	s = &server{cmd: exec.CommandContext(ctx, binary, args...)}
+	s.cmd.Stderr = os.Stderr
+	if s.in, err = s.cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	if s.out, err = s.cmd.StdoutPipe(); err != nil {
+		return nil, err
+	}
+	if err := s.cmd.Start(); err != nil {
+		return nil, err
+	}
+	if _, err := fmt.Fscanln(s.out, &s.addr); err != nil {
+		s.kill()
+		return nil, fmt.Errorf("the server did not start: %w", err)
+	}
+	return s, nil
+}
+
+// stop returns how often the handler ran.
+func (s *server) stop() (runs int64, err error) {
+	s.in.Close()
+	_, err = fmt.Fscanln(s.out, &runs)
+	return runs, errors.Join(err, s.cmd.Wait())
+}
+
+func (s *server) kill() {
+	_ = s.cmd.Process.Kill()
+	_ = s.cmd.Wait()
+}
+
+// peakMiB is the most memory that was ever resident, C's included, or NaN off
+// Linux. The rusage of a child will not do: it starts at its parent's figure.
+func (s *server) peakMiB() float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid))
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	var kib float64
+	if _, err := fmt.Sscan(rest, &kib); err != nil {
+		return math.NaN()
+	}
+	return kib / 1024
+}
