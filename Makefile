@@ -1,0 +1,15 @@
+.PHONY: test lint bench crash
+
+test:
+	go test -race work
+
+lint:
+	golangci-lint run ./... ./examples/... ./benchmarks/...
+
+# About five minutes, on a machine that is doing nothing else.
+bench:
+	go run ./benchmarks -chart docs/bench.svg
+	go test ./benchmarks/server -run '^$$' -bench . -benchtime 200000x
+
+crash:
+	go test ./internal/crashtest -run TestRandomKills -kills 1000 -timeout 30m -v
