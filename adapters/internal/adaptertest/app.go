@@ -1,0 +1,91 @@
+package adaptertest
+
+import (
+	"context"
+	"io"
+	"log"
+	"mime/multipart"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/idemkit/idemkit/core"
+)
+
+// Router builds an [App] on one router.
+type Router struct {
+	Name  string
+	Build func(App) Server
+	// NetHTTP says that it runs on net/http, so it has HTTP/2 and streams uploads.
+	NetHTTP bool
+	// Stock says that it ships the middleware that [App.Stock] asks for.
+	Stock bool
+}
+
+// Server is a net/http or fasthttp server.
+type Server interface{ Serve(net.Listener) error }
+
+// App is an application in terms that every router can express. The router's
+// recovery comes first, then the layers. Handler serves /things and all below it
+// on every one of [Methods], and /readonly on GET.
+type App struct {
+	Layers  []Layer
+	Handler Handler
+	// Stock puts the router's logger, request id, CORS, gzip, and a rate limit of
+	// [RateLimit] requests outside the layers.
+	Stock bool
+	// Timeout puts the router's timeout outside the layers, if it is not zero.
+	Timeout time.Duration
+	// Streaming has fiber hand request bodies over as streams, as net/http does.
+	Streaming bool
+}
+
+// Methods are those that an [App] serves.
+var Methods = []string{"GET", "POST", "PUT", "PATCH", "DELETE"}
+
+// RateLimit is how many requests the stock rate limit lets through.
+const RateLimit = 4
+
+// Layer is the adapter, scoped by Authorization, if Engine is set, or else Func.
+type Layer struct {
+	Engine *core.Engine
+	// SkipPath is a path for the adapter to skip.
+	SkipPath string
+	Func     func(c Call, next func())
+}
+
+// Handler answers a request.
+type Handler func(Call)
+
+// Call is one request, as a handler or middleware sees it.
+type Call interface {
+	Context() context.Context
+	// Native is the router's own context, where that is a [context.Context].
+	Native() context.Context
+	SetContext(context.Context)
+	Header(name string) string
+	Body() io.Reader
+	Form() (*multipart.Form, error)
+
+	AddHeader(name, value string)
+	DelHeader(name string)
+	Reply(status int, body string)
+	// Stream sends a body of unknown length in the router's streaming idiom.
+	Stream(status int, body io.Reader)
+	// Fail reports an error in the router's idiom. The app renders it as its
+	// status, with its text as a text/plain body.
+	Fail(Failure)
+}
+
+// Failure is an error with a status.
+type Failure int
+
+func (f Failure) Error() string { return "failed: " + http.StatusText(int(f)) }
+
+// HTTP returns a quiet server for h that speaks HTTP/1 and HTTP/2.
+func HTTP(h http.Handler) *http.Server {
+	s := &http.Server{Handler: h, Protocols: new(http.Protocols), ErrorLog: log.New(io.Discard, "", 0)}
+	s.Protocols.SetHTTP1(true)
+	s.Protocols.SetUnencryptedHTTP2(true)
+	return s
+}

@@ -1,0 +1,48 @@
+package routers
+
+import (
+	"io"
+
+	"github.com/labstack/echo/v4"
+	"github.com/labstack/echo/v4/middleware"
+
+	"github.com/idemkit/idemkit/adapters/idemecho"
+	"github.com/idemkit/idemkit/adapters/internal/adaptertest"
+)
+
+// Echo is echo v4.
+var Echo = adaptertest.Router{Name: "echo", NetHTTP: true, Stock: true, Build: func(app adaptertest.App) adaptertest.Server {
+	e := echo.New()
+	e.Logger.SetOutput(io.Discard)
+	e.HTTPErrorHandler = func(err error, c echo.Context) {
+		if !render(echoCall(c.Response(), c), err) {
+			e.DefaultHTTPErrorHandler(err, c)
+		}
+	}
+	e.Use(middleware.RecoverWithConfig(middleware.RecoverConfig{DisablePrintStack: true}))
+	if app.Stock {
+		limit := middleware.NewRateLimiterMemoryStoreWithConfig(middleware.RateLimiterMemoryStoreConfig{Rate: 1e-6, Burst: adaptertest.RateLimit})
+		logger := middleware.RequestLoggerConfig{HandleError: true, LogValuesFunc: func(echo.Context, middleware.RequestLoggerValues) error { return nil }}
+		e.Use(middleware.Gzip(), middleware.RequestLoggerWithConfig(logger), middleware.RequestID(), middleware.CORS(), middleware.RateLimiter(limit))
+	}
+	if app.Timeout > 0 {
+		e.Use(middleware.ContextTimeout(app.Timeout))
+	}
+	for _, l := range app.Layers {
+		if l.Engine != nil {
+			skip := func(c echo.Context) bool { return c.Request().URL.Path == l.SkipPath }
+			e.Use(idemecho.New(l.Engine, idemecho.Options{Scope: idemecho.ByAuthorization, Skip: skip}))
+			continue
+		}
+		e.Use(func(next echo.HandlerFunc) echo.HandlerFunc {
+			return func(c echo.Context) (err error) {
+				l.Func(echoCall(c.Response(), c), func() { err = next(c) })
+				return err
+			}
+		})
+	}
+	routes("*", func(method, path string) {
+		e.Add(method, path, func(c echo.Context) error { return echoCall(c.Response(), c).run(app.Handler) })
+	})
+	return adaptertest.HTTP(e)
+}}

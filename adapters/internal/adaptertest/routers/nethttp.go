@@ -1,0 +1,132 @@
+package routers
+
+import (
+	"context"
+	"io"
+	"mime/multipart"
+	"net/http"
+	"slices"
+
+	"github.com/idemkit/idemkit/adapters/idemhttp"
+	"github.com/idemkit/idemkit/adapters/internal/adaptertest"
+	"github.com/idemkit/idemkit/adapters/internal/anyecho"
+)
+
+// HTTP is net/http's ServeMux.
+var HTTP = serveMux(func(l adaptertest.Layer, next http.Handler) http.Handler {
+	skip := func(r *http.Request) bool { return r.URL.Path == l.SkipPath }
+	return idemhttp.New(l.Engine, idemhttp.Options{Scope: idemhttp.ByAuthorization, Skip: skip})(next)
+})
+
+func serveMux(adapter func(adaptertest.Layer, http.Handler) http.Handler) adaptertest.Router {
+	return adaptertest.Router{Name: "http", NetHTTP: true, Build: func(app adaptertest.App) adaptertest.Server {
+		mux := http.NewServeMux()
+		routes("{rest...}", func(method, path string) {
+			mux.HandleFunc(method+" "+path, func(w http.ResponseWriter, r *http.Request) { app.Handler(&httpCall{w: w, r: r}) })
+		})
+		var h http.Handler = mux
+		for _, l := range slices.Backward(app.Layers) {
+			next := h
+			if l.Engine != nil {
+				h = adapter(l, next)
+				continue
+			}
+			h = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				c := &httpCall{w: w, r: r}
+				l.Func(c, func() { next.ServeHTTP(w, c.r) })
+			})
+		}
+		return withTimeout(app, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			defer func() {
+				if recover() != nil {
+					w.WriteHeader(http.StatusInternalServerError)
+				}
+			}()
+			h.ServeHTTP(w, r)
+		}))
+	}}
+}
+
+func withTimeout(app adaptertest.App, h http.Handler) adaptertest.Server {
+	if app.Timeout > 0 {
+		h = http.TimeoutHandler(h, app.Timeout, "")
+	}
+	return adaptertest.HTTP(h)
+}
+
+// httpCall is a call on any router on net/http.
+type httpCall struct {
+	w http.ResponseWriter
+	r *http.Request
+	// router holds the current request, unless it is plain net/http.
+	router anyecho.Context
+	native context.Context
+	err    error
+}
+
+func echoCall(w http.ResponseWriter, c anyecho.Context) *httpCall {
+	return &httpCall{w: w, r: c.Request(), router: c}
+}
+
+func (c *httpCall) run(h adaptertest.Handler) error {
+	h(c)
+	return c.err
+}
+
+func (c *httpCall) Context() context.Context {
+	if c.router != nil {
+		return c.router.Request().Context()
+	}
+	return c.r.Context()
+}
+
+func (c *httpCall) Native() context.Context {
+	if c.native != nil {
+		return c.native
+	}
+	return c.Context()
+}
+
+func (c *httpCall) SetContext(ctx context.Context) {
+	if c.r = c.r.WithContext(ctx); c.router != nil {
+		c.router.SetRequest(c.r)
+	}
+}
+
+func (c *httpCall) Header(name string) string    { return c.r.Header.Get(name) }
+func (c *httpCall) Body() io.Reader              { return c.r.Body }
+func (c *httpCall) AddHeader(name, value string) { c.w.Header().Add(name, value) }
+func (c *httpCall) DelHeader(name string)        { c.w.Header().Del(name) }
+
+func (c *httpCall) Form() (*multipart.Form, error) {
+	err := c.r.ParseMultipartForm(32 << 20)
+	return c.r.MultipartForm, err
+}
+
+func (c *httpCall) Reply(status int, body string) {
+	c.w.WriteHeader(status)
+	if body != "" {
+		_, _ = io.WriteString(c.w, body)
+	}
+}
+
+func (c *httpCall) Stream(status int, body io.Reader) {
+	c.w.WriteHeader(status)
+	_, _ = io.Copy(flushing{c.w}, body)
+}
+
+func (c *httpCall) Fail(f adaptertest.Failure) {
+	if c.err = f; c.router == nil {
+		render(c, f)
+	}
+}
+
+type flushing struct{ w http.ResponseWriter }
+
+func (f flushing) Write(p []byte) (int, error) {
+	n, err := f.w.Write(p)
+	if err == nil {
+		err = http.NewResponseController(f.w).Flush()
+	}
+	return n, err
+}
