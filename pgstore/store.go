@@ -43,6 +43,7 @@ type Store struct {
 	open    context.Context // done once the store is closed
 	stop    context.CancelFunc
 	working sync.WaitGroup
+	closing sync.Once
 }
 
 //go:embed format1.sql
@@ -84,13 +85,18 @@ func New(ctx context.Context, db *sql.DB, options Options) (*Store, error) {
 	return s, nil
 }
 
-// Close commits the writes that are queued, and leaves the pool open. Shut the
-// server down first: a handler that is still running cannot save, and leaves
-// its key abandoned.
+// Close commits the writes that are queued, lets open transactions end, and
+// leaves the pool open. Shut the server down first: a handler that is still
+// running cannot save, and leaves its key abandoned.
 func (s *Store) Close() error {
-	s.queue.Close()
-	s.stop()
-	s.working.Wait()
+	s.closing.Do(func() {
+		s.queue.Close()
+		s.stop()
+		s.working.Wait()
+		for range cap(s.slots) {
+			s.slots <- struct{}{}
+		}
+	})
 	return s.lender.Close()
 }
 

@@ -125,6 +125,7 @@ func (w *writer) find(digest []byte) (row sqlstore.Row, found bool, err error) {
 
 // read answers a claim from a reader, when the writer is busy.
 func (s *Store) read(w sqlstore.Write) (sqlstore.Result, bool) {
+	now := s.now() // before the read, or a lease renewed in between would seem over
 	var v [5]any
 	if s.lookup.QueryRow(w.Digest[:]).Scan(&v[0], &v[1], &v[2], &v[3], &v[4]) != nil {
 		return sqlstore.Result{}, false // If it is a fault, the writer will meet it too.
@@ -133,7 +134,7 @@ func (s *Store) read(w sqlstore.Write) (sqlstore.Result, bool) {
 	if err != nil {
 		return sqlstore.Result{}, false
 	}
-	return inTheWay(row, &w.Claim, s.now())
+	return inTheWay(row, &w.Claim, now)
 }
 
 // toRow checks the types, because SQLite stores any value in any column.

@@ -22,10 +22,34 @@ func NewLender() Lender {
 // Close refuses new sessions.
 func (l Lender) Close() error { return l.db.Close() }
 
-type (
-	sessionKey  struct{}
-	proxyDriver struct{}
-)
+// txContext brings a session to its proxy, and ends the [sql.Tx] without waiting
+// for it. Rows that outlive it report its Err.
+type txContext struct {
+	context.Context
+	s *Session
+}
+
+type sessionKey struct{}
+
+// Value hides the inner context, or its children would take their Err from it.
+func (c txContext) Value(key any) any {
+	if key == (sessionKey{}) {
+		return c.s
+	}
+	return nil
+}
+
+func (c txContext) Err() error {
+	if c.Context.Err() != nil {
+		return errEnded
+	}
+	return nil
+}
+
+// AfterFunc spares each child a goroutine.
+func (c txContext) AfterFunc(f func()) (stop func() bool) { return context.AfterFunc(c.Context, f) }
+
+type proxyDriver struct{}
 
 func (proxyDriver) Connect(context.Context) (driver.Conn, error) { return new(proxy), nil }
 func (proxyDriver) Open(string) (driver.Conn, error)             { return new(proxy), nil }

@@ -61,8 +61,8 @@ func (l Lender) NewSession(ctx context.Context, timeout time.Duration) (*Session
 		request: requestOf(ctx), timeout: timeout,
 		started: make(chan struct{}), finished: make(chan struct{}), ending: make(chan Ending, 1),
 	}
-	txCtx, closeTx := context.WithCancel(context.WithValue(context.Background(), sessionKey{}, s))
-	tx, err := l.db.BeginTx(txCtx, nil)
+	txCtx, closeTx := context.WithCancel(context.Background())
+	tx, err := l.db.BeginTx(txContext{txCtx, s}, nil)
 	if err != nil { // The proxy cannot fail, so the lender is closed.
 		closeTx()
 		return nil, core.ErrClosed

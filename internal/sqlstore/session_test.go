@@ -1,0 +1,212 @@
+package sqlstore_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/testdb"
+)
+
+const insertOrder = `INSERT INTO orders VALUES ($1)`
+
+// shop is a store with an app's table, and one claimed key.
+type shop struct {
+	testdb.Store
+	t     *testing.T
+	claim core.Claim
+}
+
+func inEachShop(t *testing.T, test func(*testing.T, shop)) {
+	testdb.Each(t, func(t *testing.T, db testdb.Database) {
+		s := shop{db.Open(t), t, testdb.NewClaim("key")}
+		testdb.Exec(t, s.DB(), `CREATE TABLE orders (n integer PRIMARY KEY)`)
+		testdb.Expect(t, s, s.claim, core.Claimed)
+		test(t, s)
+	})
+}
+
+// order begins a transaction and writes one row in it.
+func (s shop) order(timeout time.Duration) core.Transaction {
+	tx := testdb.Begin(s.t, s, timeout)
+	testdb.Exec(s.t, tx, insertOrder, 1)
+	return tx
+}
+
+// has checks the table and the key, and that the store still works.
+func (s shop) has(orders int, key core.State) {
+	s.t.Helper()
+	testdb.Must(s.t, testdb.Begin(s.t, s, time.Minute).Commit(nil, nil))
+	if got := testdb.Count(s.t, s.DB(), `SELECT count(*) FROM orders`); got != orders {
+		s.t.Errorf("%d orders, want %d", got, orders)
+	}
+	testdb.Expect(s.t, s, testdb.NewClaim("key"), key)
+}
+
+func TestWritesAndResponseAreOneCommit(t *testing.T) {
+	inEachShop(t, func(t *testing.T, s shop) {
+		testdb.Must(t, s.order(time.Minute).Rollback())
+		s.has(0, core.Running)
+
+		stranger := testdb.NewClaim("key")
+		if err := s.order(time.Minute).Commit(&stranger, []byte("answer")); !errors.Is(err, core.ErrClaimLost) {
+			t.Errorf("commit under a lost claim: %v", err)
+		}
+		s.has(0, core.Running)
+
+		tx := s.order(time.Minute)
+		if seen := testdb.Count(t, s.DB(), `SELECT count(*) FROM orders`); seen != 0 {
+			t.Error("a reader saw a write before its commit")
+		}
+		testdb.Must(t, tx.Commit(&s.claim, []byte("answer")))
+		s.has(1, core.Done)
+	})
+}
+
+func TestConcurrentTransactionsKeepTheirOwnFates(t *testing.T) {
+	inEachShop(t, func(t *testing.T, s shop) {
+		var requests errgroup.Group
+		for n := range 200 {
+			requests.Go(func() error {
+				tx, err := s.Begin(t.Context(), time.Minute)
+				if err != nil {
+					return err
+				}
+				_, err = tx.ExecContext(t.Context(), insertOrder, n)
+				if n%2 == 1 {
+					return errors.Join(err, tx.Rollback())
+				}
+				return errors.Join(err, tx.Commit(nil, nil))
+			})
+		}
+		testdb.Must(t, requests.Wait())
+		s.has(100, core.Running)
+		if odd := testdb.Count(t, s.DB(), `SELECT count(*) FROM orders WHERE n % 2 = 1`); odd != 0 {
+			t.Errorf("%d rolled-back orders remain", odd)
+		}
+	})
+}
+
+func TestWhatAHandlerLeavesOpenIsClosed(t *testing.T) {
+	for name, leave := range map[string]func(*testing.T, core.DBTX) (useLater func() error){
+		"rows in the middle of a raw scan": func(t *testing.T, tx core.DBTX) func() error {
+			rows, err := tx.QueryContext(t.Context(), `SELECT 'a' UNION ALL SELECT 'b'`)
+			testdb.Must(t, err)
+			rows.Next()
+			testdb.Must(t, rows.Scan(new(sql.RawBytes)))
+			return func() error { rows.Next(); return rows.Err() }
+		},
+		"RETURNING rows": func(t *testing.T, tx core.DBTX) func() error {
+			rows, err := tx.QueryContext(t.Context(), `UPDATE orders SET n = 2 RETURNING n`)
+			testdb.Must(t, err)
+			return func() error { rows.Next(); return rows.Err() }
+		},
+		"a row never scanned": func(t *testing.T, tx core.DBTX) func() error {
+			row := tx.QueryRowContext(t.Context(), `UPDATE orders SET n = 2 RETURNING n`)
+			return func() error { return row.Scan(new(int)) }
+		},
+		"a statement": func(t *testing.T, tx core.DBTX) func() error {
+			stmt, err := tx.PrepareContext(t.Context(), `UPDATE orders SET n = $1 RETURNING n`)
+			testdb.Must(t, err)
+			_, err = stmt.Exec(2)
+			testdb.Must(t, err)
+			return func() error { _, err := stmt.Exec(3); return err }
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inEachShop(t, func(t *testing.T, s shop) {
+				tx := s.order(time.Minute)
+				useLater := leave(t, tx)
+				testdb.Must(t, tx.Commit(&s.claim, []byte("answer")))
+
+				next := testdb.Begin(t, s, time.Minute) // It must not reach into this one.
+				err := useLater()
+				testdb.Must(t, next.Commit(nil, nil))
+				testdb.Names(t, err, "closed")
+				s.has(1, core.Done)
+			})
+		})
+	}
+}
+
+func TestATransactionEndsAtItsLimit(t *testing.T) {
+	const endless = `WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n FROM c) SELECT count(*) FROM c`
+	for name, outlast := range map[string]func(shop, core.DBTX) error{
+		"idle": func(s shop, tx core.DBTX) error {
+			// This insert gets its turn only once the first is rolled back.
+			testdb.Must(s.t, s.order(time.Minute).Rollback())
+			_, err := tx.ExecContext(context.Background(), insertOrder, 2)
+			return err
+		},
+		"in a statement": func(_ shop, tx core.DBTX) error {
+			return tx.QueryRowContext(context.Background(), endless).Scan(new(int))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inEachShop(t, func(t *testing.T, s shop) {
+				tx := s.order(time.Second)
+				testdb.Names(t, outlast(s, tx), "TxTimeout")
+				testdb.Names(t, tx.Commit(&s.claim, []byte("answer")), "TxTimeout")
+				s.has(0, core.Running)
+			})
+		})
+	}
+}
+
+func TestAHandlerCannotEndTheTransactionItself(t *testing.T) {
+	for _, statement := range []string{"COMMIT", "rollback;", " End Transaction"} {
+		t.Run(statement, func(t *testing.T) {
+			inEachShop(t, func(t *testing.T, s shop) {
+				tx := s.order(time.Minute)
+				_, ended := tx.ExecContext(t.Context(), statement)
+				_, next := tx.ExecContext(t.Context(), insertOrder, 2)
+				if ended == nil && next == nil {
+					t.Error("both statements succeeded")
+				}
+				_ = tx.Rollback() // SQLite reports the loss; PostgreSQL never saw the statement.
+				s.has(0, core.Running)
+			})
+		})
+	}
+}
+
+func TestAHandlersOwnSavepointsWork(t *testing.T) {
+	inEachShop(t, func(t *testing.T, s shop) {
+		tx := s.order(time.Minute)
+		testdb.Exec(t, tx, "SAVEPOINT mine")
+		if _, err := tx.ExecContext(t.Context(), insertOrder, 1); err == nil {
+			t.Error("a duplicate was accepted")
+		}
+		testdb.Exec(t, tx, "ROLLBACK TO SAVEPOINT mine")
+		testdb.Must(t, tx.Commit(&s.claim, nil))
+		s.has(1, core.Done)
+	})
+}
+
+func TestARequestThatGivesUpWaitingLeavesNothingOpen(t *testing.T) {
+	inEachShop(t, func(t *testing.T, s shop) {
+		var requests errgroup.Group
+		for n := range 500 {
+			requests.Go(func() error {
+				ctx, cancel := context.WithTimeout(t.Context(), time.Duration(n)*20*time.Microsecond)
+				defer cancel()
+				tx, err := s.Begin(ctx, time.Hour)
+				if errors.Is(err, context.DeadlineExceeded) {
+					return nil
+				} else if err != nil {
+					return fmt.Errorf("begin: %w", err)
+				}
+				return tx.Rollback()
+			})
+		}
+		testdb.Must(t, requests.Wait())
+		testdb.Must(t, s.order(time.Minute).Commit(&s.claim, nil))
+		s.has(1, core.Done)
+	})
+}

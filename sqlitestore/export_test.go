@@ -1,0 +1,22 @@
+package sqlitestore
+
+import (
+	"context"
+	"time"
+)
+
+// OpenWithClock is Open on a wall clock that a test can step.
+func OpenWithClock(path string, now func() time.Time) (*Store, error) {
+	return open(path, Options{}, func() int64 { return now().UnixMicro() })
+}
+
+// Waiting is the number of transactions that wait for their turn.
+func (s *Store) Waiting() int { return len(s.turns.waiting) }
+
+// SetPageLimit makes the disk seem full to the store's writer past that many pages.
+func (s *Store) SetPageLimit(pages string) error {
+	return s.writer.transact(false, func() error {
+		_, err := s.writer.conn.ExecContext(context.Background(), "PRAGMA max_page_count = "+pages, nil)
+		return err
+	})
+}

@@ -1,0 +1,150 @@
+package sqlitestore_test
+
+import (
+	"bytes"
+	"database/sql"
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/testdb"
+	"github.com/idemkit/idemkit/sqlitestore"
+)
+
+func open(t *testing.T, path string, options sqlitestore.Options) *sqlitestore.Store {
+	t.Helper()
+	store, err := sqlitestore.Open(path, options)
+	testdb.Must(t, err)
+	t.Cleanup(func() { testdb.Must(t, store.Close()) })
+	return store
+}
+
+func fresh(t *testing.T) (*sqlitestore.Store, string) {
+	path := string(testdb.SQLite(t))
+	return open(t, path, sqlitestore.Options{}), path
+}
+
+// outsider opens the file as another program would.
+func outsider(t *testing.T, path string) *sql.DB {
+	db, err := sql.Open("sqlite3", path+"?_txlock=immediate")
+	testdb.Must(t, err)
+	t.Cleanup(func() { testdb.Must(t, db.Close()) })
+	return db
+}
+
+func files(t *testing.T, dir string) map[string]string {
+	contents := map[string]string{}
+	testdb.Must(t, filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
+		if err == nil && !d.IsDir() {
+			var b []byte
+			b, err = os.ReadFile(path)
+			contents[path] = string(b)
+		}
+		return err
+	}))
+	return contents
+}
+
+func TestAFileThatCannotServeIsNamedAndLeftAlone(t *testing.T) {
+	withSQL := func(statements string) func(*testing.T, string) {
+		return func(t *testing.T, path string) {
+			db := outsider(t, path)
+			testdb.Exec(t, db, statements)
+			testdb.Must(t, db.Close())
+		}
+	}
+	for _, c := range []struct {
+		cause, name string
+		options     sqlitestore.Options
+		prepare     func(t *testing.T, path string)
+	}{
+		{cause: "folder", name: "missing/app.db"},
+		{cause: "is a folder", name: "."},
+		{cause: "does not exist", name: "app.db", options: sqlitestore.Options{Existing: true}},
+		{cause: "no idemkit tables", name: "app.db", options: sqlitestore.Options{Existing: true}, prepare: withSQL(`CREATE TABLE mine (n)`)},
+		{cause: "format 2", name: "app.db", prepare: withSQL(`CREATE TABLE idemkit_format AS SELECT 2 AS version`)},
+		{cause: "WAL mode", name: "app.db", options: sqlitestore.Options{Pragmas: []string{"pragma JOURNAL_MODE = off"}}, prepare: withSQL(`CREATE TABLE mine (n)`)},
+		{cause: "not a database", name: "app.db", prepare: func(t *testing.T, path string) {
+			testdb.Must(t, os.WriteFile(path, bytes.Repeat([]byte("name,phone\n"), 500), 0o600))
+		}},
+		{cause: "read-only", name: "app.db", prepare: func(t *testing.T, path string) {
+			testdb.Must(t, open(t, path, sqlitestore.Options{}).Close())
+			testdb.Must(t, os.Chmod(path, 0o400))
+		}},
+	} {
+		t.Run(c.cause, func(t *testing.T) {
+			dir := t.TempDir()
+			path := filepath.Join(dir, c.name)
+			if c.prepare != nil {
+				c.prepare(t, path)
+			}
+			before := files(t, dir)
+			_, err := sqlitestore.Open(path, c.options)
+			testdb.Names(t, err, c.cause)
+			if !maps.Equal(before, files(t, dir)) {
+				t.Error("the folder changed")
+			}
+		})
+	}
+	_, err := sqlitestore.Open(":memory:", sqlitestore.Options{})
+	testdb.Names(t, err, "memstore")
+}
+
+func TestABuildWithoutCgoSaysSo(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	cmd := exec.Command("go", "run", "./testdata/open", filepath.Join(dir, "app.db"))
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err == nil || !bytes.Contains(out, []byte("install a C compiler")) || len(files(t, dir)) > 0 {
+		t.Errorf("%v: %s", err, out)
+	}
+}
+
+func TestAnyFileNameWorksAndIsPrivate(t *testing.T) {
+	for _, name := range []string{"my app.db", "what?mode=ro.db", "café#1.db", "100%25.db", "file:x.db"} {
+		t.Chdir(t.TempDir())
+		testdb.Finish(t, open(t, name, sqlitestore.Options{}), testdb.NewClaim("key"), []byte("answer"))
+		for _, suffix := range []string{"", "-wal", "-shm"} {
+			if info, err := os.Stat(name + suffix); err != nil || info.Mode() != 0o600 || info.Size() == 0 {
+				t.Errorf("%s%s: %v, %v", name, suffix, info, err)
+			}
+		}
+	}
+}
+
+func TestTheAppKeepsItsOwnTablesAndSettings(t *testing.T) {
+	path := string(testdb.SQLite(t))
+	testdb.Exec(t, outsider(t, path), `CREATE TABLE mine AS SELECT 7 AS n; PRAGMA user_version = 42`)
+	store := open(t, path, sqlitestore.Options{Pragmas: []string{"PRAGMA recursive_triggers = ON", "PRAGMA synchronous = OFF"}})
+	tx := testdb.Begin(t, store, hour)
+	defer func() { testdb.Must(t, tx.Rollback()) }()
+	for _, db := range []core.DBTX{store.DB(), tx} {
+		for query, want := range map[string]int{
+			`SELECT n FROM mine`: 7, `PRAGMA user_version`: 42,
+			`PRAGMA recursive_triggers`: 1, `PRAGMA foreign_keys`: 1, `PRAGMA synchronous`: 2,
+		} {
+			if got := testdb.Count(t, db, query); got != want {
+				t.Errorf("%T: %s = %d, want %d", db, query, got, want)
+			}
+		}
+	}
+}
+
+func TestAPurgeLeavesNoCopyOnDisk(t *testing.T) {
+	store, path := fresh(t)
+	secret := []byte("a customer's address ")
+	for _, repeat := range []int{1, 10_000} {
+		testdb.Finish(t, store, testdb.NewClaim(string(rune('a'+repeat))), bytes.Repeat(secret, repeat))
+	}
+	_, err := open(t, path, sqlitestore.Options{Existing: true}).Admin().Purge(t.Context(), testdb.NewClaim("").ID.Scope)
+	testdb.Must(t, err)
+	// Another process reads them: closing the file here would drop the store's locks.
+	out, err := exec.Command("cat", path, path+"-wal").Output()
+	if err != nil || bytes.Contains(out, secret) {
+		t.Errorf("the files still hold the response, or cannot be read: %v", err)
+	}
+}
