@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"mime/multipart"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -44,7 +45,7 @@ func TestComparison(t *testing.T) {
 		s.body = strings.TrimSuffix(s.body, "\r\n--x--\r\n")
 		return s
 	}
-	manyParts := strings.Split(strings.Repeat(a+"\x00", 10_000), "\x00")[:10_000]
+	manyParts := slices.Clip(slices.Repeat([]string{a}, 10_000))
 
 	for _, c := range []struct {
 		name          string
@@ -64,6 +65,8 @@ func TestComparison(t *testing.T) {
 		{"the malformed part of a query counts", sent{target: "/?a=1&b=%zz"}, sent{target: "/?a=1&b=%yy"}, different},
 		{"so does a part with a semicolon", sent{target: "/?a=1;b=2"}, sent{target: "/?a=1;b=3"}, different},
 		{"form fields come in any order", asForm("a=1&b=2"), asForm("b=2&a=1"), alike},
+		{"10,000 fields are still sorted", asForm(strings.Repeat("a&", 9_999) + "b"), asForm("b" + strings.Repeat("&a", 9_999)), alike},
+		{"more are compared by bytes", asForm(strings.Repeat("a&", 10_000) + "b"), asForm("b" + strings.Repeat("&a", 10_000)), different},
 		{"the malformed part of a form counts", asForm("a=1&b=%"), asForm("a=1&c=%"), different},
 
 		{"JSON members come in any order and spacing", asJSON(`{"a":{"x":1,"y":2},"b":[]}`), asJSON(` { "b":[ ], "a":{"y":2,"x":1} }`), alike},

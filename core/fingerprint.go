@@ -18,6 +18,8 @@ import (
 const (
 	// maxFormBytes is the largest URL-encoded body that net/http will parse.
 	maxFormBytes = 10 << 20
+	// maxFields is net/url's own limit, fixed here because GODEBUG can lift that.
+	maxFields = 10_000
 	// maxJSONDepth bounds the work: each level of sorting copies all below it.
 	maxJSONDepth = 64
 )
@@ -136,7 +138,7 @@ var numbersAsWritten = []jsontext.Options{jsontext.CanonicalizeRawInts(false), j
 
 // sortFields orders URL-encoded fields by name. Repeated values keep their order.
 func (p *Policy) sortFields(encoded string) (string, bool) {
-	if p.Compare == ByBytes || encoded == "" {
+	if p.Compare == ByBytes || encoded == "" || strings.Count(encoded, "&") >= maxFields {
 		return "", false
 	}
 	fields, err := url.ParseQuery(encoded)

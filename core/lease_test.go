@@ -217,9 +217,9 @@ func TestLease(t *testing.T) {
 		},
 		"retention counts from the save": func(r *rig) {
 			r.during(201, func() { time.Sleep(time.Hour) }).is(r.t, core.Ran)
-			time.Sleep(time.Hour - 1)
+			time.Sleep(time.Hour - time.Nanosecond)
 			r.retry(core.Replayed)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			r.retry(core.Ran)
 		},
 	} {

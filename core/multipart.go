@@ -53,7 +53,7 @@ func (f *form) addRaw(r *multipart.Reader) bool {
 	for range maxParts + 1 {
 		p, err := r.NextPart()
 		if err != nil {
-			return err == io.EOF //nolint:errorlint // a wrapped EOF is a form that broke off
+			return err == io.EOF // a wrapped EOF is a form that broke off
 		}
 		if p.FormName() != "" && !f.add(p.FormName(), filename(p.Header), p) {
 			return false

@@ -155,7 +155,7 @@ func TestAKeyStaysTextInATerminal(t *testing.T) {
 		"a\u202eb\u2066":   `"a\u202eb\u2066"`,
 		"hidden\U000e0041": `"hidden\U000e0041"`,
 		`a\u202e`:          `"a\\u202e"`,
-		"padded ":          `"padded "`,
+		"two words":        `"two words"`,
 	} {
 		t.Run(want, func(t *testing.T) {
 			db := testdb.SQLite(t)
