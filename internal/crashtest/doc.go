@@ -1,0 +1,4 @@
+// Package crashtest holds the tests that need real processes: kills at named
+// points and at random, linearizability across processes, and the order of
+// system calls. The test binary is also the child that they start.
+package crashtest

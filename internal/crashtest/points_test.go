@@ -1,0 +1,131 @@
+//go:build unix
+
+package crashtest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/crashpoint"
+	"github.com/idemkit/idemkit/internal/testdb"
+)
+
+func TestARetryAfterAKillAtEachPoint(t *testing.T) {
+	t.Parallel()
+	const rerun, replay, refused = "rerun", "replay", "idempotency_outcome_unknown"
+	for _, c := range []struct {
+		role  role
+		retry string
+		rows  int
+	}{
+		{role{Atomic: true, DieAt: crashpoint.AfterClaim}, rerun, 1},
+		{role{Atomic: true, DieAt: crashpoint.InHandler}, rerun, 1},
+		{role{Atomic: true, DieAt: crashpoint.BeforeCommit}, rerun, 1},
+		{role{Atomic: true, DieAt: crashpoint.AfterCommit}, replay, 1},
+		{role{DieAt: crashpoint.BeforeCommit}, rerun, 2}, // what atomic mode is for
+		{role{DieAt: crashpoint.AfterCommit}, replay, 1},
+		{role{RefuseAbandoned: true, DieAt: crashpoint.BeforeCommit}, refused, 1},
+	} {
+		t.Run(fmt.Sprintf("%s atomic=%t refuse=%t", c.role.DieAt, c.role.Atomic, c.role.RefuseAbandoned), func(t *testing.T) {
+			testdb.Each(t, func(t *testing.T, db testdb.Database) {
+				prepare(t, db)
+				r, p := c.role, listen(t)
+				r.DB, r.Lease = db, 3*time.Second
+				first := start(t, r, p.file).ready()
+				sent := time.Now()
+				if got := p.post("key"); got.status != 0 {
+					t.Fatalf("a dying process answered %+v", got)
+				}
+				first.killed()
+				died := time.Now()
+
+				r.DieAt, r.Lease = "", time.Minute
+				start(t, r, p.file).ready()
+				got, asked := p.post("key"), died
+				for ; got.stillRunning(); got = p.post("key") {
+					if asked.Sub(died) > 3*time.Second {
+						t.Fatal("the key is stuck past its lease")
+					}
+					time.Sleep(50 * time.Millisecond)
+					asked = time.Now()
+				}
+				if c.retry != replay && time.Since(sent) < 3*time.Second {
+					t.Error("the key was given up before its lease ended")
+				}
+				rows := receipts(t, db)["key"]
+				if len(rows) != c.rows || got.replayed != (c.retry == replay) || !got.replayed && !strings.Contains(got.body, c.retry) ||
+					c.retry != refused && !slices.Contains(rows, got.body) {
+					t.Errorf("the retry got %+v, and the rows are %q", got, rows)
+				}
+			})
+		})
+	}
+}
+
+func TestAKillInAMigrationLeavesADatabaseThatOpens(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db testdb.Database) {
+		start(t, role{DB: db, DieAt: crashpoint.InMigration}, nil).killed()
+		prepare(t, db)
+		p := listen(t)
+		start(t, role{DB: db, Atomic: true}, p.file).ready()
+		if got := p.post("key"); !slices.Equal(receipts(t, db)["key"], []string{got.body}) {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestAKillInASweepLosesNoLiveRecord(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db testdb.Database) {
+		prepare(t, db)
+		store := db.Open(t)
+		for i := range 400 {
+			testdb.Finish(t, store, testdb.NewClaim(fmt.Sprint(i)), []byte("answer"))
+		}
+		expire := `UPDATE idemkit_records SET expires = 1, id = -id WHERE length(key) = 3`
+		if db.IsPostgres() {
+			expire = strings.Replace(expire, ", id = -id", "", 1)
+		}
+		testdb.Exec(t, store.DB(), expire)
+		testdb.Must(t, store.Close())
+
+		start(t, role{DB: db, DieAt: crashpoint.InSweep}, listen(t).file).killed()
+		receipts(t, db)
+		store = db.Open(t)
+		testdb.Eventually(t, "the next sweep ends the job", func() bool {
+			return testdb.Count(t, store.DB(), `SELECT count(*) FROM idemkit_records`) <= 100
+		})
+		for i := range 100 {
+			testdb.Expect(t, store, testdb.NewClaim(fmt.Sprint(i)), core.Done)
+		}
+	})
+}
+
+func TestTwoProcessesOnANewDatabaseRunEachKeyOnce(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db testdb.Database) {
+		ports := []port{listen(t), listen(t)}
+		one, other := start(t, role{DB: db, Atomic: true}, ports[0].file), start(t, role{DB: db}, ports[1].file)
+		one.ready()
+		other.ready()
+		prepare(t, db)
+		var wg sync.WaitGroup
+		for i := range 250 {
+			wg.Go(func() { // 50 share a key
+				if got := ports[i%2].post(fmt.Sprint(min(i, 200))); got.status != 201 && (i < 200 || !got.stillRunning()) {
+					t.Errorf("request %d got %+v", i, got)
+				}
+			})
+		}
+		wg.Wait()
+		rows := receipts(t, db)
+		for key := range 201 {
+			if n := len(rows[fmt.Sprint(key)]); n != 1 {
+				t.Errorf("key %d ran %d times", key, n)
+			}
+		}
+	})
+}
