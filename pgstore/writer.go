@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/idemkit/idemkit/core"
@@ -75,7 +75,7 @@ func isStatementFault(err error) bool {
 		error
 		SQLState() string
 	}](err)
-	return ok && len(e.SQLState()) == 5 && !strings.Contains("08 28 53 57", e.SQLState()[:2])
+	return ok && len(e.SQLState()) == 5 && !slices.Contains([]string{"08", "28", "53", "57"}, e.SQLState()[:2])
 }
 
 func (w *writer) send(ctx context.Context, batch []*sqlstore.Op) (err error) {

@@ -128,7 +128,7 @@ func TestAHandlerThatWritesAroundItsTransactionIsTold(t *testing.T) {
 	testdb.Exec(t, db, tables)
 	prepared, err := db.Prepare(insert)
 	testdb.Must(t, err)
-	request := context.WithValue(t.Context(), wire.ContextKey, t.Context()) //nolint:revive,staticcheck // the engine's own key
+	request := context.WithValue(t.Context(), wire.ContextKey, t.Context()) //nolint:staticcheck // the engine's own key
 	tx, err := store.Begin(request, 2*time.Second)
 	testdb.Must(t, err)
 
