@@ -150,7 +150,15 @@ func (r *request) run() {
 	}()
 	ctx, cancel := r.handlerContext()
 	defer cancel()
-	out := r.x.Run(ctx, r.body.forHandler(), (*capture)(r))
+	r.settle(r.x.Run(ctx, r.body.forHandler(), (*capture)(r)))
+}
+
+// settle deals with the handler's output, once.
+func (r *request) settle(out wire.Output) {
+	if r.settled {
+		return
+	}
+	r.settled = true
 	r.tx.seal()
 	r.event.Status, r.event.HandlerErr = out.Status, out.Err
 	if out.Advice != "" {
@@ -259,6 +267,8 @@ type capture request
 func (c *capture) Limit() int64 { return c.engine.config.MaxResponseBytes }
 
 func (c *capture) Release() bool { return !c.keyed && c.tx.sealIfUnused() }
+
+func (c *capture) Settle(out wire.Output) { (*request)(c).settle(out) }
 
 func (c *capture) Overflow(head wire.Output) (wire.Response, bool) {
 	r := (*request)(c)

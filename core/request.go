@@ -26,6 +26,8 @@ type request struct {
 	claim Claim
 	lease *lease // nil until the key is ours, and again once it is settled
 	tx    transaction
+	// settled says that the handler's output has been dealt with.
+	settled bool
 
 	nested atomic.Bool // another engine was met inside this one
 	ended  atomic.Bool

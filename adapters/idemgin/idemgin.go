@@ -37,7 +37,6 @@ func New(engine *core.Engine, options Options) gin.HandlerFunc {
 		}
 		if !machine.Serve(&exchange{Exchange: nethttp.Exchange{Writer: c.Writer, Request: c.Request}, c: c, scope: options.Scope}) {
 			reenter(c)
-			c.Next()
 		}
 	}
 }
@@ -54,6 +53,10 @@ type exchange struct {
 	c      *gin.Context
 	scope  func(*gin.Context) string
 	writer writer
+
+	capture wire.Capture
+	earlier int // how many of c.Errors are not the handler's
+	settled bool
 }
 
 func (x *exchange) Scope() string { return x.scope(x.c) }
@@ -80,49 +83,68 @@ func (x *exchange) Send(response wire.Response) {
 		x.c.Abort()
 	}
 	x.Exchange.Send(response)
-	x.c.Writer.WriteHeaderNow()
+	x.Writer.(gin.ResponseWriter).WriteHeaderNow()
 }
 
-type writerKey struct{}
+type exchangeKey struct{}
 
-// reenter puts back what HandleContext resets.
+// reenter goes on with a request that the engine is already serving. After
+// HandleContext it puts back what gin reset, and it settles the response here,
+// because gin commits the real writer before HandleContext returns.
 func reenter(c *gin.Context) {
-	if _, kept := c.Get(wire.ContextKey); kept {
+	_, kept := c.Get(wire.ContextKey)
+	x, _ := c.Request.Context().Value(exchangeKey{}).(*exchange)
+	if kept || x == nil || x.c != c || x.settled {
+		c.Next()
 		return
 	}
 	expose(c)
-	// Another context's writer belongs to an enclosing request, not to this one.
-	if x, ok := c.Request.Context().Value(writerKey{}).(*exchange); ok && x.c == c {
-		x.writer.WriteHeader(c.Writer.Status())
-		c.Writer = &x.writer
+	outer := c.Writer
+	x.writer.WriteHeader(outer.Status())
+	x.Writer, x.earlier, c.Writer = outer, 0, &x.writer
+	defer func() { c.Writer = outer }()
+	c.Next()
+	if !x.settled {
+		x.capture.Settle(x.output(outer))
+		x.settled = true
 	}
 }
 
 func (x *exchange) Run(ctx context.Context, body *io.SectionReader, capture wire.Capture) wire.Output {
-	c, outer, w := x.c, x.c.Writer, &x.writer
-	routed := func() bool { return c.FullPath() != "" }
-	recorder, inner := x.Enter(context.WithValue(ctx, writerKey{}, x), body, capture, routed)
-	*w = writer{Recorder: recorder, ctx: ctx, status: outer.Status()}
-	c.Writer, c.Request = w, inner
+	c, outer := x.c, x.c.Writer
+	recorder, inner := x.Enter(context.WithValue(ctx, exchangeKey{}, x), body, capture, x.routed)
+	x.writer, x.capture, x.earlier = writer{Recorder: recorder, ctx: ctx, status: outer.Status()}, capture, len(c.Errors)
+	c.Writer, c.Request = &x.writer, inner
 	defer func() { c.Writer, c.Request = outer, x.Rejoin(c.Request) }()
-	earlier := len(c.Errors)
 	c.Next()
+	if x.settled {
+		return wire.Output{}
+	}
+	return x.output(outer)
+}
 
+func (x *exchange) routed() bool { return x.c.FullPath() != "" }
+
+func (x *exchange) missed(status int) bool { return wire.IsMissStatus(status) && !x.routed() }
+
+func (x *exchange) output(outer gin.ResponseWriter) (out wire.Output) {
+	c, w := x.c, &x.writer
 	var err error
-	if len(c.Errors) > earlier {
+	if len(c.Errors) > x.earlier {
 		err = c.Errors.Last().Err
 	}
-	var out wire.Output
 	switch _, kept := c.Get(wire.ContextKey); {
-	case !kept && !w.Written():
+	case !kept && outer.Written():
 		expose(c)
-		out = wire.Output{Ending: wire.Escaped, Status: outer.Status(), Advice: adviceEscaped}
-		out.Miss = wire.IsMissStatus(out.Status) && !routed()
-	case !w.Written() && (w.Release() || err != nil || !routed() && wire.IsMissStatus(w.status)):
+		out = wire.Output{Ending: wire.Escaped, Status: outer.Status(), Miss: x.missed(outer.Status())}
+		if core.Key(c) != "" {
+			out.Advice = adviceEscaped
+		}
+	case !w.Written() && (w.Release() || err != nil || x.missed(w.status)): // gin or outer middleware may yet write
 		out = w.Pass()
 		out.Status = w.status
 		if err != nil && !w.Release() {
-			out.Status, out.Advice = capture.Unrendered(w.status), adviceRenderInside
+			out.Status, out.Advice = x.capture.Unrendered(w.status), adviceRenderInside
 		}
 		outer.WriteHeader(out.Status)
 	default:

@@ -77,6 +77,9 @@ type Capture interface {
 	// Unrendered returns the status to leave with the router for an error that
 	// outer middleware is yet to render, and may never.
 	Unrendered(status int) int
+	// Settle takes the output early, from a router that is about to commit the
+	// response by itself. What Run returns is then ignored.
+	Settle(Output)
 }
 
 // Ending says how the handler's response left the adapter.

@@ -102,11 +102,11 @@ func (s *Site) Go(r Request) <-chan Answer {
 	return answer
 }
 
-// Until repeats r while it gets the given status. It is for what only the
+// retryWhile repeats r while it is refused with the given code. It is for what only the
 // passing of time changes, such as a lease.
-func (s *Site) Until(r Request, notStatus int) Answer {
+func (s *Site) retryWhile(r Request, code string) Answer {
 	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
-		if a := s.Do(r); a.Status != notStatus || time.Now().After(deadline) {
+		if a := s.Do(r); !strings.Contains(a.Body, code) || time.Now().After(deadline) {
 			return a
 		}
 	}

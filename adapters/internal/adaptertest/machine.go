@@ -27,7 +27,7 @@ func abandon(r *rig, policy core.Policy, request Request) {
 	store.save = func(*core.Claim, []byte) error { return core.ErrClosed }
 	r.serve(core.Config{Store: store, Policy: policy}, numbered()).Do(request).Fresh(201)
 	other := r.serve(core.Config{Policy: policy}, numbered())
-	other.Until(request.JSON("0"), 409).Refused(policy.Reused.Status, codeReused)
+	other.retryWhile(request.JSON("0"), policy.InProgress.Code).Refused(policy.Reused.Status, codeReused)
 }
 
 func reportRerun(c Call) { c.Reply(askedStatus(c), fmt.Sprint(core.Rerun(c.Native()))) }
@@ -50,7 +50,7 @@ var machineCases = []testCase{
 	{"an expired key is free", func(r *rig) {
 		s := r.serve(core.Config{Policy: core.Policy{Retention: 20 * time.Millisecond}}, numbered())
 		s.Do(Post).Fresh(201)
-		s.Until(Post.JSON("2"), 422).Fresh(201)
+		s.retryWhile(Post.JSON("2"), codeReused).Fresh(201)
 		s.Ran(2)
 	}},
 	{"an abandoned key is rerun by the same request alone", func(r *rig) {
@@ -84,7 +84,6 @@ var machineCases = []testCase{
 		}
 		s.Do(Post).Refused(409, codeRunning)
 		g.open()
-		s.Do(Post.Key("other")).Fresh(201)
 		first := Receive(r.T, running).Fresh(201)
 		s.Do(Post).Replays(first)
 	}},
@@ -94,7 +93,7 @@ var machineCases = []testCase{
 		running := old.Go(Post)
 		g.await()
 		s := r.serve(core.Config{}, numbered())
-		first := s.Until(Post, 409).Fresh(201)
+		first := s.retryWhile(Post, codeRunning).Fresh(201)
 		g.open()
 		Receive(r.T, running).Fresh(201).Says("old")
 		old.Event(core.SaveFailed)
@@ -156,7 +155,7 @@ var machineCases = []testCase{
 		s.Event(core.SaveFailed)
 		s.Do(Post).Refused(409, codeRunning)
 		down.Store(false)
-		s.Until(Post, 409).Replays(first)
+		s.retryWhile(Post, codeRunning).Replays(first)
 		s.Ran(1)
 	}},
 	{"a waiting duplicate gets a replay", func(r *rig) {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -148,4 +149,20 @@ func must(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// File returns the path of a new text file with the given content.
+func File(t *testing.T, content string) string {
+	path := filepath.Join(t.TempDir(), "file.txt")
+	must(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+// NeedsScope checks that build panics, naming the choices.
+func NeedsScope(t *testing.T, build func(*core.Engine)) {
+	engine := NewSite(t, core.Config{}).Engine
+	defer func() {
+		Equal(t, "the panic names ByAuthorization", strings.Contains(fmt.Sprint(recover()), "ByAuthorization"), true)
+	}()
+	build(engine)
 }

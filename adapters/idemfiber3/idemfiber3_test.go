@@ -1,0 +1,81 @@
+package idemfiber3_test
+
+import (
+	"bufio"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/gofiber/fiber/v3"
+	"github.com/gofiber/fiber/v3/middleware/timeout"
+
+	"github.com/idemkit/idemkit/adapters/idemfiber3"
+	"github.com/idemkit/idemkit/adapters/internal/adaptertest"
+	"github.com/idemkit/idemkit/core"
+)
+
+// The shared suite runs in adapters/internal/adaptertest/routers. These tests
+// are of fiber v3's own idioms.
+
+var post = adaptertest.Post
+
+// serve runs h at /things, after the middleware and inner.
+func serve(t *testing.T, inner, h fiber.Handler) *adaptertest.Site {
+	s, app := adaptertest.NewSite(t, core.Config{}), fiber.New(fiber.Config{BodyLimit: 100})
+	app.Use(idemfiber3.New(s.Engine, idemfiber3.Options{Scope: idemfiber3.ByAuthorization}), func(c fiber.Ctx) error {
+		s.Count()
+		return inner(c)
+	})
+	app.Group("/things").Post("", h)
+	app.Handler() // builds the routes
+	s.Listen(app.Server())
+	return s
+}
+
+func TestNewNeedsAScope(t *testing.T) {
+	adaptertest.NeedsScope(t, func(e *core.Engine) { idemfiber3.New(e, idemfiber3.Options{}) })
+}
+
+func TestIdiomsReplay(t *testing.T) {
+	file := adaptertest.File(t, "text")
+	for body, h := range map[string]fiber.Handler{
+		`{"a":1}`: func(c fiber.Ctx) error {
+			fields := map[string]int{}
+			return errors.Join(c.Bind().JSON(&fields), c.JSON(fields))
+		},
+		"text": func(c fiber.Ctx) error { return c.SendFile(file) },
+		"streamed": func(c fiber.Ctx) error {
+			return c.SendStreamWriter(func(w *bufio.Writer) { _, _ = w.WriteString("streamed") })
+		},
+	} {
+		serve(t, fiber.Ctx.Next, h).Replays(post, 200).Says(body)
+	}
+}
+
+func TestARequestThatTheServerRejectedClaimsNothing(t *testing.T) {
+	s := serve(t, fiber.Ctx.Next, func(c fiber.Ctx) error { return c.SendStatus(201) })
+	rejected := adaptertest.Head("/things", "Idempotency-Key: k", "Content-Length: 101")
+	s.Read(s.Dial(rejected)).Fresh(413)
+	s.Replays(post.JSON(""), 201)
+	s.Read(s.Dial(rejected)).Fresh(413) // with no header of a replay
+}
+
+func TestATimeoutInsideLeavesTheKeyHeld(t *testing.T) {
+	for name, inner := range map[string]fiber.Handler{
+		"error returned": fiber.Ctx.Next,
+		"error swallowed, as by the logger": func(c fiber.Ctx) error {
+			_ = c.Next()
+			return nil
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := serve(t, inner, timeout.New(func(c fiber.Ctx) error {
+				<-t.Context().Done()
+				return c.SendStatus(201)
+			}, timeout.Config{Timeout: time.Millisecond}))
+			s.Do(post).Fresh(503)
+			s.Do(post).Refused(409, "idempotency_key_in_progress")
+			s.Logged("put the timeout outside", 1)
+		})
+	}
+}
