@@ -42,7 +42,7 @@ func (b *body) read(src wire.Body, limit int64, inMemory bool) error {
 		return nil
 	}
 	b.drained = true
-	err := b.drain(io.LimitReader(src.Stream, min(limit, math.MaxInt64-1)+1), inMemory)
+	err := b.drain(io.LimitReader(src.Stream, min(limit, math.MaxInt64-1)+1), src.Length, inMemory)
 	_, pastMaxBytes := errors.AsType[*http.MaxBytesError](err)
 	switch {
 	case b.size > limit, pastMaxBytes, err != nil && src.TooLarge != nil && src.TooLarge(err):
@@ -55,12 +55,12 @@ func (b *body) read(src wire.Body, limit int64, inMemory bool) error {
 	return nil
 }
 
-func (b *body) drain(r io.Reader, inMemory bool) (err error) {
-	head := r
-	if !inMemory {
-		head = io.LimitReader(r, spoolAbove+1)
+func (b *body) drain(r io.Reader, length int64, inMemory bool) (err error) {
+	if inMemory {
+		b.bytes, err = io.ReadAll(r)
+	} else {
+		b.bytes, err = readHead(r, length)
 	}
-	b.bytes, err = io.ReadAll(head)
 	b.size = int64(len(b.bytes))
 	if err != nil || inMemory || b.size <= spoolAbove {
 		return err
@@ -74,6 +74,22 @@ func (b *body) drain(r io.Reader, inMemory bool) (err error) {
 	b.size, err = io.Copy(b.file, io.MultiReader(bytes.NewReader(b.bytes), r))
 	b.bytes = nil
 	return err
+}
+
+// readHead reads at most one byte past spoolAbove. Once a body proves not to be
+// small it gets one buffer, where growing one would cost several times as much.
+func readHead(r io.Reader, length int64) ([]byte, error) {
+	const small = 32 << 10
+	start, err := io.ReadAll(io.LimitReader(r, small))
+	if err != nil || len(start) < small {
+		return start, err
+	}
+	if length < small || length > spoolAbove {
+		length = spoolAbove + 1
+	}
+	head := bytes.NewBuffer(append(make([]byte, 0, length+bytes.MinRead), start...))
+	_, err = head.ReadFrom(io.LimitReader(r, spoolAbove+1-small))
+	return head.Bytes(), err
 }
 
 func (b *body) reader() *io.SectionReader {

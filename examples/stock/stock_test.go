@@ -152,7 +152,7 @@ func TestGinRequestIDAndCORSAreFresh(t *testing.T) {
 }
 
 func TestChiCountsAReplayAgainstTheRateLimit(t *testing.T) {
-	a := chiApp(t, middleware.RequestID, middleware.Timeout(time.Minute), httprate.Limit(2, 1000*time.Hour))
+	a := chiApp(t, middleware.RequestID, middleware.Timeout(time.Minute), httprate.LimitBy(2, 1000*time.Hour, httprate.Key("*")))
 	a.post("/text", "", 201, false)
 	if header, _ := a.post("/text", "", 201, true); header.Get("X-Ratelimit-Remaining") != "0" {
 		t.Errorf("a stale count: %v", header)

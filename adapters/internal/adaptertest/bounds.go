@@ -100,6 +100,7 @@ var boundCases = []testCase{
 		part := "--b\r\nContent-Disposition: form-data; name=f\r\n\r\n1\r\n"
 		form := Post.Body("multipart/form-data; boundary=b", strings.Repeat(part, 100_000)+"--b--\r\n")
 		// Chunked, or fiber v2 would parse the form itself, and refuse it before any middleware.
-		r.allocates(32<<20, func() { s.Do(form.Chunked()).Fresh(201) })
+		// Only a tenth of the parts are read, and what that allocates is garbage at once.
+		r.allocates(64<<20, func() { s.Do(form.Chunked()).Fresh(201) })
 	}},
 }

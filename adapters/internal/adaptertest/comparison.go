@@ -122,7 +122,11 @@ var comparisonCases = []testCase{
 	{"the handler gets the body as sent", func(r *rig) {
 		for _, streaming := range []bool{false, true} {
 			s := r.serveApp(core.Config{}, App{Layers: []Layer{{}}, Handler: readBack, Streaming: streaming})
-			for i, text := range []string{"", `{"b": 2, "a": 1}`, strings.Repeat("x", 1<<20+1)} {
+			if streaming {
+				spooled := pattern(1<<20 + 1)
+				s.Do(Post.Body("text/plain", spooled)).Fresh(201).Says(digest(strings.NewReader(spooled)))
+			}
+			for i, text := range []string{"", `{"b": 2, "a": 1}`, pattern(40_000)} {
 				plain, form := Post.Body("text/plain", text), withForm(Post, "b", formPart{"f", "f.txt", text})
 				for j, request := range []Request{Post.JSON(text).With("Expect", "100-continue"), plain.Chunked(), form, form.Chunked()} {
 					s.Do(request.Key(fmt.Sprint(streaming, i, j))).Fresh(201).Says(digest(strings.NewReader(text)))

@@ -16,6 +16,7 @@ import (
 )
 
 // Run tests router. newStore returns an empty store, on a database of its own.
+// t must not be parallel, because some cases measure the heap and set TMPDIR.
 func Run(t *testing.T, router Router, newStore func(*testing.T) Store) {
 	run := func(t *testing.T, c testCase, http2 bool) {
 		t.Run(c.name, func(t *testing.T) {
