@@ -15,7 +15,7 @@ import (
 // briefly runs scenarios for their checks alone: the figures mean nothing.
 func briefly(t *testing.T, s settings) (report string) {
 	t.Helper()
-	s.rounds, s.duration, s.keys, s.expiring, s.dir = 1, 700*time.Millisecond, 100, 50, t.TempDir()
+	s.rounds, s.duration, s.keys, s.expiring, s.dir = 1, 100*time.Millisecond, 100, 50, t.TempDir()
 	var out strings.Builder
 	if err := run(t.Context(), s, &out); err != nil {
 		t.Fatal(err)

@@ -7,7 +7,6 @@ package load
 import (
 	"bytes"
 	"context"
-	"errors"
 	"math/rand/v2"
 	"net"
 	"slices"
@@ -76,10 +75,10 @@ func Run(ctx context.Context, plan Plan) (Result, error) {
 
 	r.from = time.Now().Add(plan.Warmup)
 	r.until = r.from.Add(plan.Duration)
-	timings := make([][]time.Duration, len(clients))
+	timings, ends := make([][]time.Duration, len(clients)), make([]time.Time, len(clients))
 	for i, c := range clients {
 		group.Go(func() (err error) {
-			timings[i], err = r.drive(c)
+			timings[i], ends[i], err = r.drive(c)
 			return err
 		})
 	}
@@ -87,11 +86,9 @@ func Run(ctx context.Context, plan Plan) (Result, error) {
 		return Result{}, err
 	}
 	all := slices.Concat(timings...)
-	if len(all) == 0 {
-		return Result{}, errors.New("no request was answered in the time that was measured")
-	}
 	slices.Sort(all)
-	return Result{float64(len(all)) / plan.Duration.Seconds(), all[len(all)/2], all[len(all)*99/100], r.keys.Load()}, nil
+	elapsed := slices.MaxFunc(ends, time.Time.Compare).Sub(r.from)
+	return Result{float64(len(all)) / elapsed.Seconds(), all[len(all)/2], all[len(all)*99/100], r.keys.Load()}, nil
 }
 
 func (r *run) prime(c *client) error {
@@ -107,10 +104,11 @@ func (r *run) prime(c *client) error {
 	return nil
 }
 
-// drive returns the latency of each request that ended in the measured time.
-func (r *run) drive(c *client) (timings []time.Duration, err error) {
+// drive returns the latency of each request that ended after the warm-up. The
+// last one ends past the planned time, and counts, so no stall is left out.
+func (r *run) drive(c *client) (timings []time.Duration, end time.Time, err error) {
 	last := answered{request: NewRequest()}
-	for sent := time.Now(); sent.Before(r.until); {
+	for sent := time.Now(); end.Before(r.until); sent = end {
 		if r.ReplayKeys > 0 {
 			old := r.answered[rand.IntN(r.ReplayKeys)]
 			err = c.retry(old.request, old.answer)
@@ -120,16 +118,14 @@ func (r *run) drive(c *client) (timings []time.Duration, err error) {
 			last.answer, err = c.first(last.request)
 		}
 		if err != nil {
-			return nil, err
+			return nil, end, err
 		}
-		now := time.Now()
-		if now.After(r.from) && now.Before(r.until) {
-			timings = append(timings, now.Sub(sent))
+		if end = time.Now(); end.After(r.from) {
+			timings = append(timings, end.Sub(sent))
 		}
-		sent = now
 	}
 	if r.Idempotent && last.answer != nil {
 		err = c.retry(last.request, bytes.Clone(last.answer))
 	}
-	return timings, err
+	return timings, end, err
 }
