@@ -1,12 +1,16 @@
 package main
 
 import (
+	"bytes"
 	"image/color"
+	"os"
 	"slices"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+	"gonum.org/v1/plot/vg/vgsvg"
 )
 
 // drawChart draws a bar for each contender's requests a second.
@@ -40,5 +44,21 @@ func drawChart(path string, s scenario) error {
 	p.HideX()
 	p.X.Max *= 1.05
 	p.Y.Min, p.Y.Max = -0.5, float64(len(names))-0.5
-	return p.Save(480, 170, path)
+	return saveSVG(path, p)
+}
+
+func saveSVG(path string, p *plot.Plot) error {
+	const margin = 12
+	svg := vgsvg.New(500, 190)
+	page := draw.New(svg)
+	page.SetColor(color.White) // or a dark theme would hide the text
+	page.Fill(page.Path())
+	p.Draw(draw.Crop(page, margin, -margin, 0, -margin))
+	var text bytes.Buffer
+	if _, err := svg.WriteTo(&text); err != nil {
+		return err
+	}
+	// Few readers have this font. Arial has the same widths.
+	portable := bytes.ReplaceAll(text.Bytes(), []byte("Liberation Sans"), []byte("Liberation Sans,Arial,sans-serif"))
+	return os.WriteFile(path, portable, 0o644)
 }
