@@ -24,8 +24,9 @@ func publish(t *testing.T) (user shell, bin string) {
 		"GIT_CONFIG_KEY_0=url.file://" + repository + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
 		"GOWORK=off", "GOBIN=" + bin, "GOPRIVATE=" + module, "GONOPROXY=" + module, "GONOSUMDB=" + module,
 		// This version must not stay in the real module cache, which only serves the
-		// dependencies. With -trimpath their builds are cached all the same.
-		"GOMODCACHE=" + filepath.Join(home, "modules"), "GOFLAGS=-modcacherw -trimpath",
+		// dependencies. With -trimpath their builds stay cached, but for SQLite's C,
+		// which is quick to compile unoptimised.
+		"GOMODCACHE=" + filepath.Join(home, "modules"), "GOFLAGS=-modcacherw -trimpath", "CGO_CFLAGS=-O0",
 		"GOPROXY=file://" + root.run(t, "go", "env", "GOMODCACHE") + "/cache/download," + root.run(t, "go", "env", "GOPROXY"),
 	}}
 	git := user.in(repository)
