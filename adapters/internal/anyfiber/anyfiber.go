@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/valyala/fasthttp"
 
@@ -139,7 +140,14 @@ func (x *exchange[C]) finish(err error, capture wire.Capture) wire.Output {
 }
 
 // timedOut reports whether a timeout has answered and left no response to store.
-// One outside us ends our context, and a handler that then succeeds is stored.
 func (x *exchange[C]) timedOut(err error) bool {
-	return (err != nil || x.attached.Err() == nil) && x.fast.LastTimeoutErrorResponse() != nil
+	// A deadline on entry may be a timeout outside us, which sets fasthttp's mark
+	// from another goroutine, and under which a handler that succeeds is stored.
+	if deadline, ok := x.attached.Deadline(); ok && err == nil {
+		expiredInside := x.adapter.Context(x.c).Err() != nil && time.Now().Before(deadline)
+		if !expiredInside {
+			return false
+		}
+	}
+	return x.fast.LastTimeoutErrorResponse() != nil
 }
