@@ -27,11 +27,8 @@ type writer struct {
 
 func (w *writer) commitQueued(queue *sqlstore.Queue) {
 	defer w.release()
-	for {
-		if _, ok := queue.Wait(); !ok {
-			return
-		}
-		batch := queue.Take(true)
+	for queue.Wait() {
+		batch := queue.Take()
 		err := w.commit(batch, false)
 		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 			err = w.commit(batch, true) // The connection may only have gone stale.

@@ -5,12 +5,13 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/sqlstore"
 )
 
 const (
 	// cacheFor is how long a record may be replayed after it was read, and so
 	// how long a change by another process can go unseen.
-	cacheFor   = 500 * time.Millisecond
+	cacheFor   = 750 * time.Millisecond
 	cacheBytes = 8 << 20
 	entryBytes = 256 // about what an entry takes beside its key and response
 )
@@ -28,15 +29,16 @@ type cached struct {
 	until  time.Time
 }
 
-func (c *cache) get(id core.ID, now time.Time) (core.Record, bool) {
+func (c *cache) get(id core.ID) (cached, bool) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	entry, ok := c.entries[id]
-	return entry.record, ok && now.Before(entry.until)
+	return entry, ok
 }
 
 // put starts afresh when the cache is full: entries are too short-lived to rank.
-func (c *cache) put(id core.ID, record core.Record, until time.Time) {
+func (c *cache) put(id core.ID, found sqlstore.Result, readAt time.Time) {
+	record, until := found.Record, readAt.Add(min(found.Left, cacheFor))
 	size := entryBytes + len(id.Key) + len(record.Response)
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -35,12 +35,14 @@ func (s *Store) connect(path string, options Options) (err error) {
 	c := connector{uri: uri, pragmas: options.Pragmas, sync: "FULL", gate: s.gate}
 	if options.SkipSync {
 		c.sync = "NORMAL"
+	} else {
+		s.wal.flush = flush
 	}
 	// A purge writes through the store's own pool, and must leave no trace.
 	s.app, s.own = sql.OpenDB(c), sql.OpenDB(c.with("PRAGMA secure_delete = ON"))
 	aside := c.with("PRAGMA busy_timeout = 50")
 	aside.gate = newGate()
-	s.checkpointer = sql.OpenDB(aside)
+	s.wal.db = sql.OpenDB(aside)
 	s.app.SetMaxIdleConns(8)
 	s.own.SetMaxIdleConns(8)
 	s.own.SetMaxOpenConns(8)
@@ -55,12 +57,17 @@ func (s *Store) connect(path string, options Options) (err error) {
 	if s.lookup, err = s.own.Prepare(selectRecord); err != nil {
 		return err
 	}
-	s.writer, err = newWriter(c, s.now)
+	if s.writer, err = newWriter(c, s.now); err != nil {
+		return err
+	}
+	if err = s.wal.open(); err != nil { // It lasts as long as the writer.
+		_ = s.writer.close()
+	}
 	return err
 }
 
 func (s *Store) closePools() error {
-	return errors.Join(s.app.Close(), s.own.Close(), s.checkpointer.Close())
+	return errors.Join(s.app.Close(), s.own.Close(), s.wal.db.Close())
 }
 
 // creating keeps this process from opening a file that it has yet to close:
@@ -105,7 +112,7 @@ func prepareFile(path string, existing bool) (uri string, err error) {
 func prepareSchema(db *sql.DB, existing bool) error {
 	ctx := context.Background()
 	current, err := schema.Check(ctx, db, existing)
-	if err != nil || existing {
+	if err != nil {
 		return err
 	}
 	var mode string
@@ -115,13 +122,10 @@ func prepareSchema(db *sql.DB, existing bool) error {
 	if mode != "wal" {
 		return errors.New("its file system does not support SQLite's WAL mode")
 	}
-	if !current {
-		return schema.Migrate(ctx, db)
+	if current {
+		return nil
 	}
-	// A killed process may have left a commit that it never synced. This does,
-	// before that commit can be replayed.
-	_, err = db.Exec(`PRAGMA wal_checkpoint(PASSIVE)`)
-	return err
+	return schema.Migrate(ctx, db)
 }
 
 // whileBusy repeats try while another connection holds the lock. SQLite's own

@@ -42,15 +42,15 @@ type Store struct {
 
 	gate   *gate
 	writer *writer
-	queue  *sqlstore.Queue
-	cache  cache
-	turns  turns
-	lender sqlstore.Lender
+	wal    wal
+	// The writes that need no sync do not queue behind those that do.
+	quick, durable *sqlstore.Queue
+	cache          cache
+	turns          turns
+	lender         sqlstore.Lender
 	// The app can exhaust its pool, so the store reads from another.
 	app, own *sql.DB
-	// checkpointer is outside the gate.
-	checkpointer *sql.DB
-	lookup       *sql.Stmt
+	lookup   *sql.Stmt
 
 	stop    context.CancelFunc
 	working sync.WaitGroup
@@ -68,16 +68,17 @@ func open(path string, options Options, now func() int64) (*Store, error) {
 	if err := s.connect(path, options); err != nil {
 		return nil, fmt.Errorf("sqlitestore: open %q: %w", path, err)
 	}
-	s.queue, s.lender = sqlstore.NewQueue(s.read), sqlstore.NewLender()
+	s.quick, s.durable, s.lender = sqlstore.NewQueue(s.read), sqlstore.NewQueue(nil), sqlstore.NewLender()
 	s.turns.waiting = make(chan *sqlstore.Session, sqlstore.MaxWaiting)
 
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
-	s.working.Go(s.commitQueued)
+	s.working.Go(func() { s.writer.commitQueued(s.quick, func() error { return nil }) })
+	s.working.Go(func() { s.writer.commitQueued(s.durable, s.wal.sync) })
 	s.working.Go(s.lendInTurn)
 	if !options.Existing {
 		s.working.Go(func() { sqlstore.Sweep(ctx, s.logger, s.sweep) })
-		s.working.Go(func() { s.checkpointUntil(ctx) })
+		s.working.Go(func() { s.wal.checkpointUntil(ctx, s.gate) })
 	}
 	return s, nil
 }
@@ -89,10 +90,11 @@ func (s *Store) Close() (err error) {
 	s.closing.Do(func() {
 		s.cache.close()
 		s.turns.close()
-		s.queue.Close()
+		s.quick.Close()
+		s.durable.Close()
 		s.stop()
 		s.working.Wait()
-		err = errors.Join(s.lender.Close(), s.closePools(), s.writer.close())
+		err = errors.Join(s.lender.Close(), s.wal.close(), s.closePools(), s.writer.close())
 	})
 	return err
 }
@@ -107,30 +109,58 @@ func (s *Store) Admin() core.Admin {
 	return sqlstore.Admin{DB: s.own, Now: func(context.Context) (int64, error) { return s.now(), nil }, Settle: s.settle}
 }
 
-// Claim implements [core.Store].
-func (s *Store) Claim(_ context.Context, c core.Claim) (core.Record, error) {
-	start := time.Now()
-	if record, ok := s.cache.get(c.ID, start); ok {
-		return record, nil
+// settle follows an operator's change: it outwaits every server's cache.
+func (s *Store) settle(ctx context.Context, erased bool) error {
+	seen := time.Now().Add(cacheFor)
+	if erased {
+		if err := s.wal.empty(ctx); err != nil {
+			return fmt.Errorf("sqlitestore: the responses are erased, but the -wal file still has copies; purge again: %w", err)
+		}
 	}
-	result := s.queue.Do(sqlstore.NewWrite(sqlstore.Claim, c, nil))
+	return sqlstore.Sleep(ctx, time.Until(seen))
+}
+
+// Claim implements [core.Store].
+func (s *Store) Claim(ctx context.Context, c core.Claim) (core.Record, error) {
+	start := time.Now()
+	last, replayed := s.cache.get(c.ID)
+	if replayed && start.Before(last.until) {
+		return last.record, nil
+	}
+	write := sqlstore.NewWrite(sqlstore.Claim, c, nil)
+	if replayed { // If it is still the same record, it needs no writer and no sync.
+		if again, _ := s.read(write); again.Record.State == core.Done && again.Record.Owner == last.record.Owner {
+			s.cache.put(c.ID, again, start)
+			return again.Record, nil
+		}
+	}
+	result := s.quick.Do(write)
+	// Any other claim may be lost with the power: its retry is then free to run.
+	if state := result.Record.State; state == core.Done || state == core.Claimed && c.Durable {
+		if err := s.wal.sync(); err != nil {
+			if state == core.Claimed {
+				_ = s.Free(ctx, c) // or it would be abandoned, though it never ran
+			}
+			return core.Record{}, err
+		}
+	}
 	if result.Record.State == core.Done {
-		s.cache.put(c.ID, result.Record, start.Add(min(result.Left, cacheFor)))
+		s.cache.put(c.ID, result, start)
 	}
 	return result.Record, result.Err
 }
 
 // Renew implements [core.Store].
 func (s *Store) Renew(_ context.Context, c core.Claim) error {
-	return s.queue.Do(sqlstore.NewWrite(sqlstore.Renew, c, nil)).Err
+	return s.quick.Do(sqlstore.NewWrite(sqlstore.Renew, c, nil)).Err
 }
 
 // Save implements [core.Store].
 func (s *Store) Save(_ context.Context, c core.Claim, response []byte) error {
-	return s.queue.Do(sqlstore.NewWrite(sqlstore.Save, c, response)).Err
+	return s.durable.Do(sqlstore.NewWrite(sqlstore.Save, c, response)).Err
 }
 
 // Free implements [core.Store].
 func (s *Store) Free(_ context.Context, c core.Claim) error {
-	return s.queue.Do(sqlstore.NewWrite(sqlstore.Free, c, nil)).Err
+	return s.durable.Do(sqlstore.NewWrite(sqlstore.Free, c, nil)).Err
 }

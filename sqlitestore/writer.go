@@ -29,7 +29,7 @@ type writer struct {
 
 func newWriter(c connector, now func() int64) (*writer, error) {
 	raw, err := c.with(
-		"PRAGMA cache_size = -49152", // KiB: the index of a million keys
+		"PRAGMA cache_size = -2048",  // KiB. After a page split, a commit scans all of it.
 		"PRAGMA temp_store = MEMORY", // for savepoints
 		"PRAGMA secure_delete = FAST",
 	).open()
@@ -63,33 +63,35 @@ func (w *writer) close() error {
 	return w.conn.Close()
 }
 
-// commitQueued is the goroutine behind group commit.
-func (s *Store) commitQueued() {
-	for {
-		durable, ok := s.queue.Wait()
-		if !ok {
-			return
-		}
+// commitQueued is the goroutine behind group commit. It answers a batch only
+// after sync.
+func (w *writer) commitQueued(queue *sqlstore.Queue, sync func() error) {
+	for queue.Wait() {
 		// The batch is taken only once the lock is ours: until then a claim
 		// can leave the queue with an answer from a reader.
 		var batch []*sqlstore.Op
-		err := s.writer.transact(durable, func() error {
-			batch = s.queue.Take(durable)
-			return s.writer.applyAll(batch)
+		err := w.transact(false, func() error {
+			batch = queue.Take()
+			return w.applyAll(batch)
 		})
 		if errors.Is(err, sqlstore.ErrUnreachable) {
-			s.queue.FailWaiting(err)
-		} else if err != nil {
+			queue.FailWaiting(err)
+			continue
+		}
+		if err != nil {
 			sqlstore.Isolate(batch, err, func(one []*sqlstore.Op) error {
-				return s.writer.transact(durable, func() error { return s.writer.applyAll(one) })
+				return w.transact(false, func() error { return w.applyAll(one) })
 			})
 		}
-		s.queue.Finish()
+		if err := sync(); err != nil {
+			sqlstore.Fail(batch, err)
+		}
+		queue.Finish()
 	}
 }
 
-// transact runs work in one transaction, and commits unless it fails. A commit
-// that is not durable survives a kill, and is synced by the next that is.
+// transact runs work in one transaction, and commits unless it fails. A durable
+// commit is synced before anyone can read it. Any other survives a kill.
 func (w *writer) transact(durable bool, work func() error) error {
 	if err := w.gate.enter(); err != nil {
 		return fmt.Errorf("sqlitestore: %w: %w", sqlstore.ErrUnreachable, err)

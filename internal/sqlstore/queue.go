@@ -2,6 +2,7 @@ package sqlstore
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -45,12 +46,6 @@ type Write struct {
 // NewWrite fills in the digest.
 func NewWrite(kind Kind, c core.Claim, response []byte) Write {
 	return Write{kind, c, DigestOf(c.ID), response}
-}
-
-// Durable reports whether w must survive a power loss. A claim that is lost
-// with the power leaves its key as a dead handler's retry needs it: free to run.
-func (w *Write) Durable() bool {
-	return w.Kind == Save || w.Kind == Free || w.Kind == Claim && w.Claim.Durable
 }
 
 // Result is the answer to a [Write].
@@ -166,31 +161,33 @@ func (q *Queue) answerEarly(op *Op) (Result, bool) {
 	return result, at >= 0
 }
 
-// Wait blocks until there is work, and reports whether any of it is durable.
-// Once the queue is closed and empty, ok is false.
-func (q *Queue) Wait() (durable, ok bool) {
+// Wait blocks until there is work. It reports false once the queue is closed and empty.
+func (q *Queue) Wait() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for len(q.waiting) == 0 && !q.closed {
 		q.arrived.Wait()
 	}
-	return slices.ContainsFunc(q.waiting, (*Op).Durable), len(q.waiting) > 0
+	// Requests that are ready to run get to join the batch, for as long as they
+	// keep arriving. On an idle machine this takes no time.
+	for seen := 0; seen < len(q.waiting) && len(q.waiting) < maxBatch; {
+		seen = len(q.waiting)
+		q.mu.Unlock()
+		runtime.Gosched()
+		q.mu.Lock()
+	}
+	return len(q.waiting) > 0
 }
 
-// Take returns the next batch, which may be empty. It leaves the durable writes
-// behind unless the commit will be durable.
-func (q *Queue) Take(durable bool) []*Op {
+// Take returns the next batch. It is empty if all that waited has withdrawn.
+func (q *Queue) Take() []*Op {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	size := 0
-	q.waiting = slices.DeleteFunc(q.waiting, func(op *Op) bool {
-		if len(q.taken) == maxBatch || size >= maxBatchBytes || !durable && op.Durable() {
-			return false
-		}
-		size += len(op.Response)
-		q.taken = append(q.taken, op)
-		return true
-	})
+	for size := 0; len(q.taken) < min(len(q.waiting), maxBatch) && size < maxBatchBytes; {
+		op := q.waiting[len(q.taken)]
+		q.taken, size = append(q.taken, op), size+len(op.Response)
+	}
+	q.waiting = slices.Delete(q.waiting, 0, len(q.taken))
 	return q.taken
 }
 

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package sqlitestore
+
+import "os"
+
+var flush = (*os.File).Sync
