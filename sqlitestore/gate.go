@@ -36,12 +36,7 @@ func newGate() *gate {
 
 // enter takes a turn for the store. It outwaits a session, which has its own limit.
 func (g *gate) enter() error {
-	select {
-	case g.turn <- struct{}{}:
-		return nil
-	default:
-	}
-	for {
+	for !g.tryEnter() {
 		select {
 		case g.turn <- struct{}{}:
 			return nil
@@ -50,6 +45,16 @@ func (g *gate) enter() error {
 				return errHeldByApp
 			}
 		}
+	}
+	return nil
+}
+
+func (g *gate) tryEnter() bool {
+	select {
+	case g.turn <- struct{}{}:
+		return true
+	default:
+		return false
 	}
 }
 

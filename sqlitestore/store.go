@@ -44,7 +44,7 @@ type Store struct {
 	writer *writer
 	wal    wal
 	// The writes that need no sync do not queue behind those that do.
-	quick, durable *sqlstore.Queue
+	quick, durable lane
 	cache          cache
 	turns          turns
 	lender         sqlstore.Lender
@@ -68,13 +68,15 @@ func open(path string, options Options, now func() int64) (*Store, error) {
 	if err := s.connect(path, options); err != nil {
 		return nil, fmt.Errorf("sqlitestore: open %q: %w", path, err)
 	}
-	s.quick, s.durable, s.lender = sqlstore.NewQueue(s.read), sqlstore.NewQueue(nil), sqlstore.NewLender()
+	s.quick = lane{sqlstore.NewQueue(s.read), s.writer, func() error { return nil }}
+	s.durable = lane{sqlstore.NewQueue(nil), s.writer, s.wal.sync}
+	s.lender = sqlstore.NewLender()
 	s.turns.waiting = make(chan *sqlstore.Session, sqlstore.MaxWaiting)
 
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
-	s.working.Go(func() { s.writer.commitQueued(s.quick, func() error { return nil }) })
-	s.working.Go(func() { s.writer.commitQueued(s.durable, s.wal.sync) })
+	s.working.Go(s.quick.commitQueued)
+	s.working.Go(s.durable.commitQueued)
 	s.working.Go(s.lendInTurn)
 	if !options.Existing {
 		s.working.Go(func() { sqlstore.Sweep(ctx, s.logger, s.sweep) })
@@ -90,10 +92,12 @@ func (s *Store) Close() (err error) {
 	s.closing.Do(func() {
 		s.cache.close()
 		s.turns.close()
-		s.quick.Close()
-		s.durable.Close()
+		s.quick.queue.Close()
+		s.durable.queue.Close()
 		s.stop()
 		s.working.Wait()
+		s.writer.inUse.Lock()
+		defer s.writer.inUse.Unlock()
 		err = errors.Join(s.lender.Close(), s.wal.close(), s.closePools(), s.writer.close())
 	})
 	return err
@@ -134,7 +138,7 @@ func (s *Store) Claim(ctx context.Context, c core.Claim) (core.Record, error) {
 			return again.Record, nil
 		}
 	}
-	result := s.quick.Do(write)
+	result := s.quick.do(write)
 	// Any other claim may be lost with the power: its retry is then free to run.
 	if state := result.Record.State; state == core.Done || state == core.Claimed && c.Durable {
 		if err := s.wal.sync(); err != nil {
@@ -152,15 +156,15 @@ func (s *Store) Claim(ctx context.Context, c core.Claim) (core.Record, error) {
 
 // Renew implements [core.Store].
 func (s *Store) Renew(_ context.Context, c core.Claim) error {
-	return s.quick.Do(sqlstore.NewWrite(sqlstore.Renew, c, nil)).Err
+	return s.quick.do(sqlstore.NewWrite(sqlstore.Renew, c, nil)).Err
 }
 
 // Save implements [core.Store].
 func (s *Store) Save(_ context.Context, c core.Claim, response []byte) error {
-	return s.durable.Do(sqlstore.NewWrite(sqlstore.Save, c, response)).Err
+	return s.durable.do(sqlstore.NewWrite(sqlstore.Save, c, response)).Err
 }
 
 // Free implements [core.Store].
 func (s *Store) Free(_ context.Context, c core.Claim) error {
-	return s.durable.Do(sqlstore.NewWrite(sqlstore.Free, c, nil)).Err
+	return s.durable.do(sqlstore.NewWrite(sqlstore.Free, c, nil)).Err
 }

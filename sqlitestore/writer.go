@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/idemkit/idemkit/internal/live"
@@ -23,6 +24,8 @@ type writer struct {
 
 	// sync is the level of a durable commit, and level the one in force.
 	sync, level string
+	// inUse keeps Close from a caller that makes its own write.
+	inUse sync.Mutex
 	// lost is set when SQLite rolls the open transaction back.
 	lost atomic.Bool
 }
@@ -63,33 +66,6 @@ func (w *writer) close() error {
 	return w.conn.Close()
 }
 
-// commitQueued is the goroutine behind group commit. It answers a batch only
-// after sync.
-func (w *writer) commitQueued(queue *sqlstore.Queue, sync func() error) {
-	for queue.Wait() {
-		// The batch is taken only once the lock is ours: until then a claim
-		// can leave the queue with an answer from a reader.
-		var batch []*sqlstore.Op
-		err := w.transact(false, func() error {
-			batch = queue.Take()
-			return w.applyAll(batch)
-		})
-		if errors.Is(err, sqlstore.ErrUnreachable) {
-			queue.FailWaiting(err)
-			continue
-		}
-		if err != nil {
-			sqlstore.Isolate(batch, err, func(one []*sqlstore.Op) error {
-				return w.transact(false, func() error { return w.applyAll(one) })
-			})
-		}
-		if err := sync(); err != nil {
-			sqlstore.Fail(batch, err)
-		}
-		queue.Finish()
-	}
-}
-
 // transact runs work in one transaction, and commits unless it fails. A durable
 // commit is synced before anyone can read it. Any other survives a kill.
 func (w *writer) transact(durable bool, work func() error) error {
@@ -100,7 +76,11 @@ func (w *writer) transact(durable bool, work func() error) error {
 	if err := whileBusy(func() error { return w.begin(durable) }); err != nil {
 		return fmt.Errorf("sqlitestore: %w: %w", sqlstore.ErrUnreachable, err)
 	}
-	err := work()
+	return w.end(work())
+}
+
+// end commits, unless the transaction's work failed with err.
+func (w *writer) end(err error) error {
 	if err == nil {
 		_, err = w.exec("COMMIT")
 	}

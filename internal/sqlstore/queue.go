@@ -73,6 +73,7 @@ type Queue struct {
 	mu             sync.Mutex
 	arrived        sync.Cond
 	waiting, taken []*Op
+	crowded        bool // the last batch had company
 	closed         bool
 }
 
@@ -169,14 +170,21 @@ func (q *Queue) Wait() bool {
 		q.arrived.Wait()
 	}
 	// Requests that are ready to run get to join the batch, for as long as they
-	// keep arriving. On an idle machine this takes no time.
-	for seen := 0; seen < len(q.waiting) && len(q.waiting) < maxBatch; {
+	// keep arriving. A lone client is spared even that.
+	for seen := 0; q.crowded && seen < len(q.waiting) && len(q.waiting) < maxBatch; {
 		seen = len(q.waiting)
 		q.mu.Unlock()
 		runtime.Gosched()
 		q.mu.Lock()
 	}
 	return len(q.waiting) > 0
+}
+
+// Quiet reports whether the queue is open and has lately had one write at a time.
+func (q *Queue) Quiet() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return !q.closed && !q.crowded && len(q.waiting)+len(q.taken) == 0
 }
 
 // Take returns the next batch. It is empty if all that waited has withdrawn.
@@ -187,7 +195,7 @@ func (q *Queue) Take() []*Op {
 		op := q.waiting[len(q.taken)]
 		q.taken, size = append(q.taken, op), size+len(op.Response)
 	}
-	q.waiting = slices.Delete(q.waiting, 0, len(q.taken))
+	q.waiting, q.crowded = slices.Delete(q.waiting, 0, len(q.taken)), len(q.taken) > 1
 	return q.taken
 }
 

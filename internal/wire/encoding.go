@@ -44,7 +44,9 @@ func Decode(b, fingerprint []byte) (Response, error) {
 	}
 	d := decoder{rest: b[1:end]}
 	r := Response{Status: d.number(999)}
-	for n := d.number(len(d.rest)); n > 0 && !d.failed; n-- {
+	n := d.number(len(d.rest))
+	r.Header = make([]Field, 0, min(n, 16)+1) // and the mark of a replay
+	for ; n > 0 && !d.failed; n-- {
 		f := Field{Name: d.string()}
 		count := d.number(2*len(d.rest) + 1)
 		f.Append = count&1 == 1
