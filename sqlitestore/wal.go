@@ -85,16 +85,29 @@ func (w *wal) sync() error {
 // errors need no report: the commits that they would affect meet them too.
 func (w *wal) checkpointUntil(ctx context.Context, g *gate) {
 	for sqlstore.Sleep(ctx, checkpointEvery) == nil {
-		if left, err := w.checkpoint("NOOP"); err != nil || left < checkpointPages {
-			continue
+		if left, err := w.checkpoint("NOOP"); err == nil && left >= checkpointPages {
+			w.catchUp(g)
 		}
-		// The log is reused only once all of it is copied. Each pass leaves
-		// what was written during it, and writers pause for the last alone.
+	}
+}
+
+// catchUp copies all of the log, so that it can be reused. Only a pass that no
+// commit overtakes syncs the database, which is slow when it is large. So the
+// writers are held for the start of such a pass, and go on during its sync; each
+// round leaves less, and only the last holds them to its end.
+func (w *wal) catchUp(g *gate) {
+	const brief = 5 * time.Millisecond
+	for _, hold := range []time.Duration{brief, brief, lockWait} {
 		_, _ = w.checkpoint("PASSIVE")
+		_, _ = w.checkpoint("PASSIVE") // what was written during the first
+		if g.enter() != nil {
+			return
+		}
+		release := time.AfterFunc(hold, g.leave)
 		_, _ = w.checkpoint("PASSIVE")
-		if g.enter() == nil {
-			_, _ = w.checkpoint("PASSIVE")
+		if release.Stop() {
 			g.leave()
+			return
 		}
 	}
 }
