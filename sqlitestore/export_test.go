@@ -2,6 +2,7 @@ package sqlitestore
 
 import (
 	"context"
+	"os"
 	"time"
 )
 
@@ -19,4 +20,14 @@ func (s *Store) SetPageLimit(pages string) error {
 		_, err := s.writer.conn.ExecContext(context.Background(), "PRAGMA max_page_count = "+pages, nil)
 		return err
 	})
+}
+
+// BeforeSync calls hook ahead of each sync of the log, which fails with its error.
+func (s *Store) BeforeSync(hook func() error) {
+	s.wal.flush = func(f *os.File) error {
+		if err := hook(); err != nil {
+			return err
+		}
+		return flush(f)
+	}
 }
