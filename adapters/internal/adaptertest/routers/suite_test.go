@@ -5,12 +5,19 @@ import (
 
 	"github.com/idemkit/idemkit/adapters/internal/adaptertest"
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/pgtest"
+	"github.com/idemkit/idemkit/internal/testdb"
 )
 
 func TestSuite(t *testing.T) {
 	for _, router := range All {
 		t.Run(router.Name, func(t *testing.T) { adaptertest.Run(t, router, adaptertest.SQLite) })
 	}
+}
+
+func TestSuiteOnPostgres(t *testing.T) {
+	pgtest.Require(t)
+	adaptertest.Run(t, Gin, func(t *testing.T) adaptertest.Store { return testdb.Postgres(t).Open(t) })
 }
 
 func TestARecordReplaysUnderEveryRouter(t *testing.T) { adaptertest.ReplayAcross(t, All) }
