@@ -6,6 +6,8 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"net/url"
+	"path"
 	"strings"
 
 	"github.com/idemkit/idemkit/adapters/internal/nethttp"
@@ -53,7 +55,7 @@ func (x *exchange) Run(ctx context.Context, body *io.SectionReader, capture wire
 		recorder *nethttp.Recorder
 		inner    *http.Request
 	)
-	recorder, inner = x.Enter(ctx, body, capture, func() bool { return routed(recorder, inner.Pattern) })
+	recorder, inner = x.Enter(ctx, body, capture, func() bool { return routed(recorder, inner.Pattern) && !tidiesPath(recorder, inner.URL) })
 	defer x.Leave(inner)
 	x.next.ServeHTTP(recorder, inner)
 	return recorder.Finish()
@@ -65,4 +67,11 @@ func routed(recorder *nethttp.Recorder, pattern string) bool {
 	stock := string(recorder.Buffered()) == "404 page not found\n" || recorder.Header().Get("Allow") != ""
 	open := pattern == "" || strings.HasSuffix(pattern, "/") || strings.HasSuffix(pattern, "*") || strings.HasSuffix(pattern, "...}")
 	return !stock || !open
+}
+
+// tidiesPath recognises a mux's redirect to another spelling of the path. If that
+// were stored, the client that follows it would be told that its key is reused.
+func tidiesPath(recorder *nethttp.Recorder, from *url.URL) bool {
+	to, err := url.Parse(recorder.Header().Get("Location"))
+	return err == nil && to.Host == "" && to.Path != from.Path && path.Clean(to.Path) == path.Clean(from.Path)
 }

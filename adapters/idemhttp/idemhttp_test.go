@@ -146,3 +146,15 @@ func TestAMountedMuxKeepsItsPatternAndItsMisses(t *testing.T) {
 	h.ServeHTTP(httptest.NewRecorder(), r)
 	adaptertest.Equal(t, "the pattern that outer middleware sees", r.Pattern, "POST /things/{id}")
 }
+
+func TestAMuxsOwnRedirectLeavesTheKeyForItsTarget(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /things/", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusCreated) })
+	mux.Handle("POST /moved", http.RedirectHandler("/things/", http.StatusTemporaryRedirect))
+	for _, untidy := range []string{"/things", "/a/../things/"} {
+		s := serve(t, core.Config{}, mux.ServeHTTP)
+		s.Reruns(post.To(untidy), 307)
+		s.Replays(post.To("/things/"), 201)
+	}
+	serve(t, core.Config{}, mux.ServeHTTP).Replays(post.To("/moved"), 307)
+}

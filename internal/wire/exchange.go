@@ -106,7 +106,7 @@ type Output struct {
 	// the Content-Type that the router would send.
 	Before, After http.Header
 	Body          []byte
-	// Miss marks the router's own 404 or 405.
+	// Miss marks the router's own 404 or 405, or its 307 to a tidier path.
 	Miss bool
 	// Err is the error that the handler returned or recorded.
 	Err error
@@ -131,7 +131,7 @@ type Field struct {
 
 // IsMissStatus reports whether a router could have answered status by itself.
 func IsMissStatus(status int) bool {
-	return status == http.StatusNotFound || status == http.StatusMethodNotAllowed
+	return status == http.StatusNotFound || status == http.StatusMethodNotAllowed || status == http.StatusTemporaryRedirect
 }
 
 // MustHaveScope panics, naming the choices, if an adapter was given no Scope.

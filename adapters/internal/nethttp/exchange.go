@@ -65,7 +65,7 @@ func (x *Exchange) Attach(ctx context.Context) { x.attached = ctx }
 func (x *Exchange) Send(response wire.Response) { send(x.Writer, response) }
 
 // Enter returns the writer and the request for the next handler. routed is asked
-// about a 404 or 405, and reports whether it came from a route of the app.
+// about a possible miss, and reports whether it came from a route of the app.
 func (x *Exchange) Enter(ctx context.Context, body *io.SectionReader, capture wire.Capture, routed func() bool) (*Recorder, *http.Request) {
 	inner := x.Request.WithContext(ctx)
 	if body != nil {
