@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -56,8 +57,11 @@ func (t *turns) add(s *sqlstore.Session) error {
 	}
 }
 
-// next returns a session if one is waiting.
+// next returns a session if one is waiting, or was only waiting for a processor.
 func (t *turns) next() *sqlstore.Session {
+	if len(t.waiting) == 0 {
+		runtime.Gosched()
+	}
 	select {
 	case s := <-t.waiting:
 		return s

@@ -33,7 +33,7 @@ func (l lane) tryAlone(write *sqlstore.Write) (result sqlstore.Result, committed
 		return result, false
 	}
 	defer w.inUse.Unlock()
-	if !l.queue.Quiet() || !w.gate.tryEnter() {
+	if !l.queue.Pass() || !w.gate.tryEnter() {
 		return result, false
 	}
 	defer w.gate.leave()

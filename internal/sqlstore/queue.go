@@ -19,6 +19,8 @@ const (
 	// patience is how long a claim waits for the writer before it asks a reader.
 	// Asking first would cost every new key a read that finds nothing.
 	patience = 5 * time.Millisecond
+	// After this many batches of one, that many writes may go around the queue.
+	quietAfter, quietFor = 8, 32
 )
 
 // ErrOverloaded refuses work past [MaxWaiting].
@@ -73,7 +75,8 @@ type Queue struct {
 	mu             sync.Mutex
 	arrived        sync.Cond
 	waiting, taken []*Op
-	crowded        bool // the last batch had company
+	singles        int // batches of one, in a row
+	passes         int // writes that may yet go around the queue
 	closed         bool
 }
 
@@ -170,8 +173,8 @@ func (q *Queue) Wait() bool {
 		q.arrived.Wait()
 	}
 	// Requests that are ready to run get to join the batch, for as long as they
-	// keep arriving. A lone client is spared even that.
-	for seen := 0; q.crowded && seen < len(q.waiting) && len(q.waiting) < maxBatch; {
+	// keep arriving. On an idle machine this takes no time.
+	for seen := 0; seen < len(q.waiting) && len(q.waiting) < maxBatch; {
 		seen = len(q.waiting)
 		q.mu.Unlock()
 		runtime.Gosched()
@@ -180,11 +183,17 @@ func (q *Queue) Wait() bool {
 	return len(q.waiting) > 0
 }
 
-// Quiet reports whether the queue is open and has lately had one write at a time.
-func (q *Queue) Quiet() bool {
+// Pass reports whether one write may go around the queue, which has lately had
+// no company for it. Passes run out, because on a single processor requests that
+// are ready to run show themselves only in the queue.
+func (q *Queue) Pass() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return !q.closed && !q.crowded && len(q.waiting)+len(q.taken) == 0
+	if q.closed || q.passes == 0 || len(q.waiting) > 0 {
+		return false
+	}
+	q.passes--
+	return true
 }
 
 // Take returns the next batch. It is empty if all that waited has withdrawn.
@@ -195,7 +204,12 @@ func (q *Queue) Take() []*Op {
 		op := q.waiting[len(q.taken)]
 		q.taken, size = append(q.taken, op), size+len(op.Response)
 	}
-	q.waiting, q.crowded = slices.Delete(q.waiting, 0, len(q.taken)), len(q.taken) > 1
+	q.waiting = slices.Delete(q.waiting, 0, len(q.taken))
+	if q.singles++; len(q.taken) > 1 {
+		q.singles, q.passes = 0, 0
+	} else if q.singles >= quietAfter {
+		q.passes = quietFor
+	}
 	return q.taken
 }
 
