@@ -180,7 +180,7 @@ func (q *Queue) Wait() bool {
 		runtime.Gosched()
 		q.mu.Lock()
 	}
-	return len(q.waiting) > 0
+	return len(q.waiting) > 0 || !q.closed // All that waited may have withdrawn meanwhile.
 }
 
 // Pass reports whether one write may go around the queue, which has lately had
