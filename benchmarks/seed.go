@@ -42,7 +42,7 @@ func (h *harness) fill(ctx context.Context, path string, c *contender) (records 
 		window := h.warmup + h.duration + 2*time.Second
 		expiring := int(window.Seconds() * float64(h.expiring))
 		records += expiring
-		err = seed(ctx, path, sqlitestore.Options{Existing: true}, expiring, time.Millisecond, window)
+		err = seed(ctx, path, sqlitestore.Options{Operator: true}, expiring, time.Millisecond, window)
 	}
 	return records, float64(size) / float64(c.liveKeys), err
 }
@@ -96,7 +96,7 @@ func copyFile(to, from string) (size int64, err error) {
 // countSwept returns how many of the records that were written are gone. It
 // fails if fewer are left than should be live.
 func countSwept(ctx context.Context, path string, written, live int64) (float64, error) {
-	store, err := sqlitestore.Open(path, sqlitestore.Options{Existing: true})
+	store, err := sqlitestore.Open(path, sqlitestore.Options{Operator: true})
 	if err != nil {
 		return 0, err
 	}

@@ -223,7 +223,7 @@ func (r *request) conclude(out wire.Output, response *wire.Response) *Problem {
 }
 
 func (r *request) stores(out wire.Output) bool {
-	return r.policy.Stores(out.Status) && !out.Miss && !r.nested.Load()
+	return r.policy.ShouldStore(out.Status) && !out.Miss && !r.nested.Load()
 }
 
 // save does not hold back the response if it fails: the work is done, and the

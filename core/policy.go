@@ -33,9 +33,9 @@ type Policy struct {
 	// Its result is stored as a hash: if it changes, live keys read as reused.
 	Normalize func(*Compared)
 
-	// Stores reports whether a response with this status is kept and replayed.
+	// ShouldStore reports whether a response with this status is kept and replayed.
 	// Any other status frees the key.
-	Stores func(status int) bool
+	ShouldStore func(status int) bool
 	// Retention is how long a response is kept, from when it was stored.
 	Retention time.Duration
 	// ReplayHeader is set to "true" on a replay.
@@ -100,8 +100,8 @@ func (p Policy) withDefaults() Policy {
 		}
 	}
 	p.Methods = d.Methods
-	if p.Stores == nil {
-		p.Stores = d.Stores
+	if p.ShouldStore == nil {
+		p.ShouldStore = d.ShouldStore
 	}
 	if p.ErrorBody == nil {
 		p.ErrorBody = d.ErrorBody

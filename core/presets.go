@@ -14,7 +14,7 @@ func IETF() Policy {
 		Methods:      []string{http.MethodPost, http.MethodPatch, http.MethodDelete},
 		MaxKeyLength: 255,
 		Compare:      ByMeaning,
-		Stores:       func(s int) bool { return s < 500 && s != 408 && s != 425 && s != 429 },
+		ShouldStore:  func(s int) bool { return s < 500 && s != 408 && s != 425 && s != 429 },
 		Retention:    24 * time.Hour,
 		ReplayHeader: "Idempotent-Replayed",
 		Reused:       Refusal{422, "idempotency_key_reused"},
@@ -29,7 +29,7 @@ func QX() Policy {
 	p := IETF()
 	p.Methods = []string{http.MethodPost}
 	p.OpaqueKeys = true
-	p.Stores = func(s int) bool { return s/100 == 2 || s == 409 || s == 422 }
+	p.ShouldStore = func(s int) bool { return s/100 == 2 || s == 409 || s == 422 }
 	p.InProgress.Code = "idempotency_key_in_use"
 	return p
 }
@@ -40,7 +40,7 @@ func Rumo() Policy {
 	p := IETF()
 	p.OpaqueKeys = true
 	p.Compare = ByBytes
-	p.Stores = func(s int) bool { return s < 500 && s != 429 }
+	p.ShouldStore = func(s int) bool { return s < 500 && s != 429 }
 	p.Reused.Status = 409
 	return p
 }
@@ -50,7 +50,7 @@ func Rumo() Policy {
 func Stripe() Policy {
 	p := QX()
 	p.EchoKey = true
-	p.Stores = func(s int) bool { return s != 401 && s != 429 }
+	p.ShouldStore = func(s int) bool { return s != 401 && s != 429 }
 	p.RetryHeader = "Stripe-Should-Retry"
 	p.Reused.Status = 400
 	p.ErrorBody = stripeBody

@@ -14,8 +14,8 @@ type Problem struct {
 	Code string
 	// Detail says, in English, what to do next. It never quotes the request.
 	Detail string
-	// Language is the request's Accept-Language header.
-	Language string
+	// AcceptLanguage is the request's Accept-Language header.
+	AcceptLanguage string
 
 	outcome Outcome
 	retry   bool

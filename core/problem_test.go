@@ -79,7 +79,7 @@ func TestOurAnswersHaveBothBodies(t *testing.T) {
 
 func TestAPolicyWordsItsOwnErrors(t *testing.T) {
 	engine := newEngine(t, core.Config{Policy: core.Policy{ErrorBody: func(p core.Problem) (string, []byte) {
-		return "text/plain", fmt.Append(nil, p.Language, " ", p.Status, " ", p.Code)
+		return "text/plain", fmt.Append(nil, p.AcceptLanguage, " ", p.Status, " ", p.Code)
 	}}})
 	sent{}.to(engine).is(t, core.Ran)
 	got := sent{body: "changed", header: http.Header{"Accept-Language": {"pt-BR"}}}.to(engine)

@@ -109,7 +109,7 @@ func (r *request) header(name string) string {
 // refuse sends one of our own answers.
 func (r *request) refuse(p *Problem) {
 	problem := *p
-	problem.Language = r.header("Accept-Language")
+	problem.AcceptLanguage = r.header("Accept-Language")
 	r.event.Outcome, r.event.Code = p.outcome, p.Code
 	r.send(r.policy.render(problem))
 }

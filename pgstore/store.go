@@ -24,9 +24,9 @@ import (
 
 // Options configures [New]. The zero value suits a server.
 type Options struct {
-	// Existing opens the database for an operator's tool: it must hold the
+	// Operator opens the database for an operator's tool: it must hold the
 	// current format, and nothing is created, migrated or swept.
-	Existing bool
+	Operator bool
 	// Logger receives the faults of background work. The default is [slog.Default].
 	Logger *slog.Logger
 }
@@ -66,7 +66,7 @@ func New(ctx context.Context, db *sql.DB, options Options) (*Store, error) {
 	if db == nil {
 		return nil, errors.New("pgstore: db is nil")
 	}
-	current, err := schema.Check(ctx, db, options.Existing)
+	current, err := schema.Check(ctx, db, options.Operator)
 	if err == nil && !current {
 		err = schema.Migrate(ctx, db)
 	}
@@ -79,7 +79,7 @@ func New(ctx context.Context, db *sql.DB, options Options) (*Store, error) {
 	s.open, s.stop = context.WithCancel(context.Background())
 	w := &writer{db: db, keep: size > 2}
 	s.working.Go(func() { w.commitQueued(s.queue) })
-	if !options.Existing {
+	if !options.Operator {
 		s.working.Go(func() { sqlstore.Sweep(s.open, cmp.Or(options.Logger, slog.Default()), s.sweep) })
 	}
 	return s, nil

@@ -37,7 +37,7 @@ func open(t *testing.T, db *sql.DB, options pgstore.Options) *pgstore.Store {
 
 func TestAnOperatorsToolCreatesNothing(t *testing.T) {
 	db := pool(t, pgtest.URL(t), 0)
-	_, err := pgstore.New(t.Context(), db, pgstore.Options{Existing: true})
+	_, err := pgstore.New(t.Context(), db, pgstore.Options{Operator: true})
 	testdb.Names(t, err, "no idemkit tables")
 	if n := testdb.Count(t, db, `SELECT count(*) FROM pg_class WHERE relname LIKE 'idemkit%'`); n != 0 {
 		t.Errorf("%d tables or indexes were made", n)
@@ -77,7 +77,7 @@ func TestAClaimAndASaveAreOneRoundTripEach(t *testing.T) {
 	}
 	db := stdlib.OpenDB(*config)
 	t.Cleanup(func() { testdb.Must(t, db.Close()) })
-	store := open(t, db, pgstore.Options{Existing: true}) // so that no sweep speaks
+	store := open(t, db, pgstore.Options{Operator: true}) // so that no sweep speaks
 	testdb.Finish(t, store, testdb.NewClaim("prepares the statement"), nil)
 
 	writes.Store(0)

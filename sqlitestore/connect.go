@@ -28,7 +28,7 @@ func (s *Store) connect(path string, options Options) (err error) {
 	if err := checkBuild(); err != nil {
 		return err
 	}
-	uri, err := prepareFile(path, options.Existing)
+	uri, err := prepareFile(path, options.Operator)
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (s *Store) connect(path string, options Options) (err error) {
 			_ = s.closePools()
 		}
 	}()
-	if err := prepareSchema(s.own, options.Existing); err != nil {
+	if err := prepareSchema(s.own, options.Operator); err != nil {
 		return err
 	}
 	if s.lookup, err = s.own.Prepare(selectRecord); err != nil {
@@ -75,7 +75,7 @@ func (s *Store) closePools() error {
 var creating sync.Mutex
 
 // prepareFile returns the URI of a file that exists and is meant to be written.
-func prepareFile(path string, existing bool) (uri string, err error) {
+func prepareFile(path string, operator bool) (uri string, err error) {
 	if path == "" || path == ":memory:" {
 		return "", errors.New("the path must name a file; core/memstore keeps records in memory")
 	}
@@ -86,7 +86,7 @@ func prepareFile(path string, existing bool) (uri string, err error) {
 	defer creating.Unlock()
 	info, err := os.Stat(path)
 	switch missing := errors.Is(err, fs.ErrNotExist); {
-	case missing && existing:
+	case missing && operator:
 		return "", errors.New("the file does not exist")
 	case missing:
 		file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
@@ -109,9 +109,9 @@ func prepareFile(path string, existing bool) (uri string, err error) {
 }
 
 // prepareSchema changes nothing in a file that it refuses.
-func prepareSchema(db *sql.DB, existing bool) error {
+func prepareSchema(db *sql.DB, operator bool) error {
 	ctx := context.Background()
-	current, err := schema.Check(ctx, db, existing)
+	current, err := schema.Check(ctx, db, operator)
 	if err != nil {
 		return err
 	}

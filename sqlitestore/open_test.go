@@ -64,8 +64,8 @@ func TestAFileThatCannotServeIsNamedAndLeftAlone(t *testing.T) {
 	}{
 		{cause: "folder", name: "missing/app.db"},
 		{cause: "is a folder", name: "."},
-		{cause: "does not exist", name: "app.db", options: sqlitestore.Options{Existing: true}},
-		{cause: "no idemkit tables", name: "app.db", options: sqlitestore.Options{Existing: true}, prepare: withSQL(`CREATE TABLE mine (n)`)},
+		{cause: "does not exist", name: "app.db", options: sqlitestore.Options{Operator: true}},
+		{cause: "no idemkit tables", name: "app.db", options: sqlitestore.Options{Operator: true}, prepare: withSQL(`CREATE TABLE mine (n)`)},
 		{cause: "format 2", name: "app.db", prepare: withSQL(`CREATE TABLE idemkit_format AS SELECT 2 AS version`)},
 		{cause: "WAL mode", name: "app.db", options: sqlitestore.Options{Pragmas: []string{"pragma JOURNAL_MODE = off"}}, prepare: withSQL(`CREATE TABLE mine (n)`)},
 		{cause: "not a database", name: "app.db", prepare: func(t *testing.T, path string) {
@@ -140,7 +140,7 @@ func TestAPurgeLeavesNoCopyOnDisk(t *testing.T) {
 	for _, repeat := range []int{1, 10_000} {
 		testdb.Finish(t, store, testdb.NewClaim(string(rune('a'+repeat))), bytes.Repeat(secret, repeat))
 	}
-	_, err := open(t, path, sqlitestore.Options{Existing: true}).Admin().Purge(t.Context(), testdb.NewClaim("").ID.Scope)
+	_, err := open(t, path, sqlitestore.Options{Operator: true}).Admin().Purge(t.Context(), testdb.NewClaim("").ID.Scope)
 	testdb.Must(t, err)
 	// Another process reads them: closing the file here would drop the store's locks.
 	out, err := exec.Command("cat", path, path+"-wal").Output()

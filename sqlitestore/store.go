@@ -28,9 +28,9 @@ type Options struct {
 	// killed process, but a power loss can take the latest, and their requests
 	// then run again.
 	SkipSync bool
-	// Existing opens the file for an operator's tool: it must hold the current
+	// Operator opens the file for an operator's tool: it must hold the current
 	// format, and nothing is created, migrated or swept.
-	Existing bool
+	Operator bool
 	// Logger receives the faults of background work. The default is [slog.Default].
 	Logger *slog.Logger
 }
@@ -78,7 +78,7 @@ func open(path string, options Options, now func() int64) (*Store, error) {
 	s.working.Go(s.quick.commitQueued)
 	s.working.Go(s.durable.commitQueued)
 	s.working.Go(s.lendInTurn)
-	if !options.Existing {
+	if !options.Operator {
 		s.working.Go(func() { sqlstore.Sweep(ctx, s.logger, s.sweep) })
 		s.working.Go(func() { s.wal.checkpointUntil(ctx, s.gate) })
 	}

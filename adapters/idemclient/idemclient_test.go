@@ -185,7 +185,7 @@ var underEveryPreset = map[string]func(*api){
 			}
 			echo(run, w, r)
 		}
-		if a.policy.Stores(500) {
+		if a.policy.ShouldStore(500) {
 			a.post("", "tea", 500, "fault")
 			a.took(2, 1)
 		} else {

@@ -33,18 +33,18 @@ var (
 	credentials = regexp.MustCompile(`(?is)(://).*@|([?&][a-z]*password=).*`)
 )
 
-// open connects to a path or URL. With existing set it creates nothing.
-func open(ctx context.Context, name string, existing bool) (database, error) {
+// open connects to a path or URL. With operator set it creates nothing.
+func open(ctx context.Context, name string, operator bool) (database, error) {
 	switch {
 	case strings.HasPrefix(name, "postgres://"), strings.HasPrefix(name, "postgresql://"):
-		return openPostgres(ctx, name, existing)
+		return openPostgres(ctx, name, operator)
 	case name == "", connectionString.MatchString(name):
 		return nil, errors.New("give a SQLite path, or a URL that starts with postgres:// or postgresql://")
 	}
-	return sqlitestore.Open(name, sqlitestore.Options{Existing: existing})
+	return sqlitestore.Open(name, sqlitestore.Options{Operator: operator})
 }
 
-func openPostgres(ctx context.Context, url string, existing bool) (database, error) {
+func openPostgres(ctx context.Context, url string, operator bool) (database, error) {
 	if err := checkURL(url); err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func openPostgres(ctx context.Context, url string, existing bool) (database, err
 	pool.SetMaxOpenConns(4)
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	store, err := pgstore.New(ctx, pool, pgstore.Options{Existing: existing})
+	store, err := pgstore.New(ctx, pool, pgstore.Options{Operator: operator})
 	if err != nil {
 		return nil, errors.Join(err, pool.Close())
 	}

@@ -19,10 +19,10 @@ func paymentPolicy() core.Policy {
 		OpaqueKeys:   true,
 		Normalize:    ignoreSentAt,
 		// A declined payment stays declined. After any other error the key is free.
-		Stores:     func(status int) bool { return status/100 == 2 || status == http.StatusPaymentRequired },
-		Reused:     core.Refusal{Status: http.StatusPreconditionFailed, Code: "request_id_reused"},
-		InProgress: core.Refusal{Status: http.StatusLocked, Code: "request_in_progress"},
-		ErrorBody:  errorBody,
+		ShouldStore: func(status int) bool { return status/100 == 2 || status == http.StatusPaymentRequired },
+		Reused:      core.Refusal{Status: http.StatusPreconditionFailed, Code: "request_id_reused"},
+		InProgress:  core.Refusal{Status: http.StatusLocked, Code: "request_in_progress"},
+		ErrorBody:   errorBody,
 	}
 }
 
@@ -52,7 +52,7 @@ var (
 
 // errorBody answers in Portuguese where the client prefers it and we have the words.
 func errorBody(p core.Problem) (contentType string, body []byte) {
-	_, chosen := language.MatchStrings(languages, p.Language)
+	_, chosen := language.MatchStrings(languages, p.AcceptLanguage)
 	if translated, ok := portuguese[p.Code]; ok && chosen == 1 {
 		p.Detail = translated
 	}
@@ -63,7 +63,7 @@ func errorBody(p core.Problem) (contentType string, body []byte) {
 func pay(w http.ResponseWriter, r *http.Request) {
 	const limit = 100_000
 	refuse := func(status int, code, detail string) {
-		_, body := errorBody(core.Problem{Code: code, Detail: detail, Language: r.Header.Get("Accept-Language")})
+		_, body := errorBody(core.Problem{Code: code, Detail: detail, AcceptLanguage: r.Header.Get("Accept-Language")})
 		w.WriteHeader(status)
 		_, _ = w.Write(body)
 	}

@@ -19,8 +19,8 @@ func webhookPolicy() core.Policy {
 		Required:   true,
 		OpaqueKeys: true,
 		// The id alone names the event. Refusing a changed delivery would only bring it back.
-		Normalize: func(request *core.Compared) { *request = core.Compared{Body: []byte{}} },
-		Stores:    func(status int) bool { return status/100 == 2 },
+		Normalize:   func(request *core.Compared) { *request = core.Compared{Body: []byte{}} },
+		ShouldStore: func(status int) bool { return status/100 == 2 },
 		// Longer than the sender goes on trying.
 		Retention: 7 * 24 * time.Hour,
 	}

@@ -21,15 +21,15 @@ type Schema struct {
 }
 
 // Check reports whether db is of the current format. It writes nothing. With
-// existing set, anything else is an error.
-func (s Schema) Check(ctx context.Context, db core.DBTX, existing bool) (current bool, err error) {
+// operator set, anything else is an error.
+func (s Schema) Check(ctx context.Context, db core.DBTX, operator bool) (current bool, err error) {
 	format, err := s.format(ctx, db)
 	switch {
 	case err != nil:
 		return false, err
-	case existing && format == 0:
+	case operator && format == 0:
 		return false, errors.New("the database has no idemkit tables")
-	case existing && format < len(s.Steps):
+	case operator && format < len(s.Steps):
 		return false, fmt.Errorf("the database has format %d; start an upgraded server on it first", format)
 	}
 	return format == len(s.Steps), nil

@@ -11,7 +11,7 @@ import (
 // process's working directory.
 func (p *Process) Query(t *testing.T, file, query string) (value string) {
 	t.Helper()
-	store, err := sqlitestore.Open(filepath.Join(p.cmd.Dir, file), sqlitestore.Options{Existing: true})
+	store, err := sqlitestore.Open(filepath.Join(p.cmd.Dir, file), sqlitestore.Options{Operator: true})
 	if err != nil {
 		t.Fatal(err)
 	}

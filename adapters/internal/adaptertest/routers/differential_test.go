@@ -145,7 +145,7 @@ func (m *model) serve(s step) outcome {
 		return outcome{Status: m.policy.Reused.Status, Ours: m.policy.Reused.Code}
 	}
 	first := run()
-	if replay := first; !first.Foreign && m.policy.Stores(first.Status) {
+	if replay := first; !first.Foreign && m.policy.ShouldStore(first.Status) {
 		replay.Replayed, replay.Cookie = true, ""
 		if len(first.Body) > responseCap {
 			replay = outcome{Status: 410, Ours: "idempotency_response_unavailable"}
