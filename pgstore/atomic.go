@@ -5,16 +5,12 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
-	"errors"
 	"fmt"
-	"regexp"
 	"time"
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/sqlstore"
 )
-
-var errEndedByHandler = errors.New("pgstore: a handler must not end the transaction of core.Tx: the response's status decides")
 
 // Begin implements [core.AtomicStore]. Each transaction has a connection of its own.
 func (s *Store) Begin(ctx context.Context, timeout time.Duration) (core.Transaction, error) {
@@ -84,16 +80,6 @@ func (s *Store) host(session *sqlstore.Session, timeout time.Duration) error {
 	}
 	if err != nil {
 		return fmt.Errorf("pgstore: %w", err)
-	}
-	return nil
-}
-
-var endsTransaction = regexp.MustCompile(`(?i)^\s*(commit|end|abort|rollback)(\s+(work|transaction))?\s*(;|$)`)
-
-// keepOpen refuses a statement after which the next would commit by itself.
-func keepOpen(query string) error {
-	if endsTransaction.MatchString(query) {
-		return errEndedByHandler
 	}
 	return nil
 }

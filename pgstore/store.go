@@ -77,7 +77,7 @@ func New(ctx context.Context, db *sql.DB, options Options) (*Store, error) {
 	size := cmp.Or(db.Stats().MaxOpenConnections, sqlstore.MaxWaiting)
 	s := &Store{db: db, queue: sqlstore.NewQueue(nil), lender: sqlstore.NewLender(), slots: make(chan struct{}, max(1, size-2))}
 	s.open, s.stop = context.WithCancel(context.Background())
-	w := &writer{db: db, keep: size > 2}
+	w := &writer{db: db, keep: size > 2, takeBack: s.takeBack}
 	s.working.Go(func() { w.commitQueued(s.queue) })
 	if !options.Operator {
 		s.working.Go(func() { sqlstore.Sweep(s.open, cmp.Or(options.Logger, slog.Default()), s.sweep) })
@@ -107,10 +107,16 @@ const clock = `(extract(epoch FROM statement_timestamp()) * 1000000)::bigint`
 
 // Admin returns the operator's view of the store.
 func (s *Store) Admin() core.Admin {
-	return sqlstore.Admin{DB: s.db, Now: func(ctx context.Context) (now int64, err error) {
-		err = s.db.QueryRowContext(ctx, `SELECT `+clock).Scan(&now)
-		return now, err
-	}}
+	return sqlstore.Admin{
+		DB: s.db,
+		Now: func(ctx context.Context) (now int64, err error) {
+			err = s.db.QueryRowContext(ctx, `SELECT `+clock).Scan(&now)
+			return now, err
+		},
+		Change: func(ctx context.Context, query string, args ...any) (int64, error) {
+			return sqlstore.Affected(s.db.ExecContext(ctx, query, args...))
+		},
+	}
 }
 
 // sweep is one step of the sweep. Nodes that sweep together skip each other's rows.
@@ -134,6 +140,22 @@ func (s *Store) Claim(_ context.Context, c core.Claim) (core.Record, error) {
 		return core.Record{State: core.Running}, nil
 	}
 	return result.Record, result.Err
+}
+
+// takeBack undoes a claim that may have landed though its request was refused.
+// Otherwise its key, which never ran, would be held for a lease and then abandoned.
+func (s *Store) takeBack(c core.Claim) {
+	undo, deadline := s.Free, time.Now().Add(c.Lease+c.Retention)
+	if c.Replaces != 0 { // It was abandoned before, and stays so.
+		undo, c.Lease = s.Renew, 0
+	}
+	s.working.Go(func() {
+		for time.Now().Before(deadline) && sqlstore.Sleep(s.open, 250*time.Millisecond) == nil {
+			if err := undo(s.open, c); !errors.Is(err, sqlstore.ErrUnreachable) {
+				return
+			}
+		}
+	})
 }
 
 // Renew implements [core.Store].

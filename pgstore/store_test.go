@@ -28,6 +28,19 @@ func pool(t *testing.T, url string, size int) *sql.DB {
 	return db
 }
 
+// poolThrough returns a pool whose sockets are wrapped.
+func poolThrough(t *testing.T, url string, wrap func(net.Conn) net.Conn) *sql.DB {
+	config, err := pgx.ParseConfig(url)
+	testdb.Must(t, err)
+	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		return wrap(conn), err
+	}
+	db := stdlib.OpenDB(*config)
+	t.Cleanup(func() { testdb.Must(t, db.Close()) })
+	return db
+}
+
 func open(t *testing.T, db *sql.DB, options pgstore.Options) *pgstore.Store {
 	store, err := pgstore.New(t.Context(), db, options)
 	testdb.Must(t, err)
@@ -68,15 +81,8 @@ func (c countingConn) Write(p []byte) (int, error) {
 func TestAClaimAndASaveAreOneRoundTripEach(t *testing.T) {
 	url := pgtest.URL(t)
 	open(t, pool(t, url, 0), pgstore.Options{})
-	config, err := pgx.ParseConfig(url)
-	testdb.Must(t, err)
 	var writes atomic.Int32
-	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := new(net.Dialer).DialContext(ctx, network, address)
-		return countingConn{conn, &writes}, err
-	}
-	db := stdlib.OpenDB(*config)
-	t.Cleanup(func() { testdb.Must(t, db.Close()) })
+	db := poolThrough(t, url, func(c net.Conn) net.Conn { return countingConn{c, &writes} })
 	store := open(t, db, pgstore.Options{Operator: true}) // so that no sweep speaks
 	testdb.Finish(t, store, testdb.NewClaim("prepares the statement"), nil)
 
@@ -158,10 +164,73 @@ func TestLeasesAreRenewedWhileTheAppHoldsThePool(t *testing.T) {
 
 func TestAFailedStatementIsNeverReportedAsCommitted(t *testing.T) {
 	store := open(t, pool(t, pgtest.URL(t), 0), pgstore.Options{})
-	for statement, cause := range map[string]string{`SELECT 1/0`: "aborted", `SELECT 1; ROLLBACK`: "must not end"} {
-		tx := testdb.Begin(t, store, time.Minute)
-		_, _ = tx.ExecContext(t.Context(), statement) // as a careless handler would
-		testdb.Names(t, tx.Commit(nil, nil), cause)
+	tx := testdb.Begin(t, store, time.Minute)
+	_, _ = tx.ExecContext(t.Context(), `SELECT 1/0`) // as a careless handler would
+	testdb.Names(t, tx.Commit(nil, nil), "aborted")
+}
+
+func TestOnlyAStatementThatEndsTheTransactionIsRefused(t *testing.T) {
+	tx := testdb.Begin(t, open(t, pool(t, pgtest.URL(t), 0), pgstore.Options{}), time.Minute)
+	for _, query := range []string{
+		`SET TRANSACTION ISOLATION LEVEL REPEATABLE READ`, `SAVEPOINT s; ROLLBACK WORK /* only */ TO s`,
+		`SELECT '; commit', 'it''s; end' AS ";abort"`, `SELECT E'\'; commit', e'a''\'; end'`,
+		`DO $$ BEGIN PERFORM 1; END $$`, `SELECT $é$ $$; commit $é$`,
+		"SELECT 1 -- ; commit", `SELECT /* /* nested */ ; commit */ 1`,
+	} {
+		testdb.Exec(t, tx, query)
+	}
+	for _, query := range []string{
+		`COMMIT AND CHAIN`, `ABORT`, `PREPARE TRANSACTION 'p'`, `SELECT '\'; COMMIT`, `SELECT name'\'; COMMIT`,
+		`SELECT 1 AS a$b$; COMMIT`, `SELECT $$'$$; COMMIT`, "SELECT 1; -- it's over\nROLLBACK",
+	} {
+		_, err := tx.ExecContext(t.Context(), query)
+		testdb.Names(t, err, "must not end")
+	}
+	testdb.Must(t, tx.Commit(nil, nil))
+}
+
+// deafConn loses what the server says, while deaf is set.
+type deafConn struct {
+	net.Conn
+	deaf *atomic.Bool
+}
+
+func (c deafConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if c.deaf.Load() {
+		return 0, net.ErrClosed
+	}
+	return n, err
+}
+
+func TestAClaimThatLandedUnseenIsTakenBack(t *testing.T) {
+	for name, takeover := range map[string]bool{"a new key": false, "a takeover": true} {
+		t.Run(name, func(t *testing.T) {
+			url := pgtest.URL(t)
+			var deaf atomic.Bool
+			witness := open(t, pool(t, url, 0), pgstore.Options{})
+			store := open(t, poolThrough(t, url, func(c net.Conn) net.Conn { return deafConn{c, &deaf} }), pgstore.Options{})
+			testdb.Finish(t, store, testdb.NewClaim("prepares the statement"), nil)
+			c, after := testdb.NewClaim("key"), core.Claimed
+			if takeover {
+				dead := testdb.NewClaim("key")
+				dead.Lease = 0
+				testdb.Expect(t, store, dead, core.Claimed)
+				c.Replaces, after = dead.Owner, core.Abandoned
+			}
+			running := func() bool {
+				entry, err := witness.Admin().Show(t.Context(), c.ID)
+				return err == nil && entry.State == core.Running
+			}
+
+			deaf.Store(true)
+			_, err := store.Claim(t.Context(), c)
+			testdb.Names(t, err, "cannot be written")
+			testdb.Eventually(t, "the claim has landed", running)
+			deaf.Store(false)
+			testdb.Eventually(t, "it is taken back", func() bool { return !running() })
+			testdb.Expect(t, store, testdb.NewClaim("key"), after)
+		})
 	}
 }
 

@@ -23,18 +23,28 @@ type writer struct {
 	conn *sql.Conn
 	// keep says that the pool is large enough for conn to be held between batches.
 	keep bool
+	// sent says that the batch has gone out, and so may have committed despite an error.
+	sent bool
+	// takeBack is given each claim that failed after it was sent.
+	takeBack func(core.Claim)
 }
 
 func (w *writer) commitQueued(queue *sqlstore.Queue) {
 	defer w.release()
 	for queue.Wait() {
 		batch := queue.Take()
+		w.sent = false
 		err := w.commit(batch, false)
 		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 			err = w.commit(batch, true) // The connection may only have gone stale.
 		}
 		if err != nil {
 			sqlstore.Isolate(batch, err, func(one []*sqlstore.Op) error { return w.commit(one, true) })
+		}
+		for _, op := range batch {
+			if w.sent && op.Kind == sqlstore.Claim && errors.Is(op.Err, sqlstore.ErrUnreachable) {
+				w.takeBack(op.Claim)
+			}
 		}
 		if errors.Is(err, sqlstore.ErrUnreachable) {
 			queue.FailWaiting(err)
@@ -85,6 +95,7 @@ func (w *writer) send(ctx context.Context, batch []*sqlstore.Op) (err error) {
 	for _, op := range batch {
 		args.add(&op.Write)
 	}
+	w.sent = true
 	rows, err := w.conn.QueryContext(ctx, `SELECT * FROM idemkit_apply($1, $2)`, args.list(), args.data)
 	if err != nil {
 		return err

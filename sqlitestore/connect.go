@@ -38,8 +38,7 @@ func (s *Store) connect(path string, options Options) (err error) {
 	} else {
 		s.wal.flush = flush
 	}
-	// A purge writes through the store's own pool, and must leave no trace.
-	s.app, s.own = sql.OpenDB(c), sql.OpenDB(c.with("PRAGMA secure_delete = ON"))
+	s.app, s.own = sql.OpenDB(c), sql.OpenDB(c)
 	aside := c.with("PRAGMA busy_timeout = 50")
 	aside.gate = newGate()
 	s.wal.db = sql.OpenDB(aside)
@@ -60,7 +59,13 @@ func (s *Store) connect(path string, options Options) (err error) {
 	if s.writer, err = newWriter(c, s.now); err != nil {
 		return err
 	}
-	if err = s.wal.open(); err != nil { // It lasts as long as the writer.
+	if !options.Operator { // who must be able to look while the lock is stuck
+		err = s.writer.transact(false, func() error { return nil }) // fails on a file that is not ours to write
+	}
+	if err == nil {
+		err = s.wal.open() // It lasts as long as the writer.
+	}
+	if err != nil {
 		_ = s.writer.close()
 	}
 	return err
@@ -134,7 +139,7 @@ func whileBusy(try func() error) error {
 	err := try()
 	for start := time.Now(); isBusy(err); err = try() {
 		if time.Since(start) > lockWait {
-			return fmt.Errorf("another program has held the file's write lock for %v: %w", lockWait, err)
+			return fmt.Errorf("%w: %w", errHeldOutside, err)
 		}
 		time.Sleep(200 * time.Microsecond)
 	}

@@ -130,6 +130,9 @@ func TestAFileLockedByAnotherProgramStopsOnlyNewKeys(t *testing.T) {
 	a.expect("during", "503", 1)
 	a.logged("another program has held the file's write lock")
 	a.expect("before", "201 replayed", 1)
+	if stats, err := open(t, path, sqlitestore.Options{Operator: true}).Admin().Stats(t.Context()); stats.Done != 1 || err != nil {
+		t.Errorf("an operator sees %+v, %v", stats, err)
+	}
 	testdb.Must(t, lock.Rollback())
 	a.expect("during", "201", 2)
 }

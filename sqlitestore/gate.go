@@ -15,7 +15,8 @@ var (
 		"write through core.Tx, not through DB()")
 	errNoTurn = errors.New("sqlitestore: a write through DB() gave up waiting for an open transaction; " +
 		"a handler that holds core.Tx, or a transaction of DB(), must write through that")
-	errHeldByApp = fmt.Errorf("a transaction or statement of DB() has held the write lock for %v", lockWait)
+	errHeldByApp   = fmt.Errorf("a transaction or statement of DB() has held the write lock for %v", lockWait)
+	errHeldOutside = fmt.Errorf("another program has held the file's write lock for %v", lockWait)
 )
 
 // gate gives this process's writers their turns in order of arrival. SQLite's
@@ -24,6 +25,8 @@ type gate struct {
 	turn chan struct{}
 	// lentTo is the session that has the turn, if one does.
 	lentTo atomic.Pointer[sqlstore.Session]
+	// holdUp is set while the turn has no limit of ours, and says why.
+	holdUp atomic.Pointer[error]
 	// overdue is closed, and replaced, when a session runs out of time.
 	overdue atomic.Pointer[chan struct{}]
 }
@@ -41,8 +44,8 @@ func (g *gate) enter() error {
 		case g.turn <- struct{}{}:
 			return nil
 		case <-time.After(lockWait):
-			if g.lentTo.Load() == nil {
-				return errHeldByApp
+			if err := g.holdUp.Load(); err != nil {
+				return *err
 			}
 		}
 	}
@@ -65,6 +68,7 @@ func (g *gate) enterFor(ctx context.Context) error {
 	}
 	select {
 	case g.turn <- struct{}{}:
+		g.holdUp.Store(&errHeldByApp)
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -74,7 +78,10 @@ func (g *gate) enterFor(ctx context.Context) error {
 	return errNoTurn
 }
 
-func (g *gate) leave() { <-g.turn }
+func (g *gate) leave() {
+	g.holdUp.Store(nil)
+	<-g.turn
+}
 
 // refuseWaiting fails the pools' writes that wait for an overdue session. One of
 // them may be its own handler's, which must not land after the rollback.

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/testdb"
@@ -140,6 +141,10 @@ func TestAPurgeLeavesNoCopyOnDisk(t *testing.T) {
 	for _, repeat := range []int{1, 10_000} {
 		testdb.Finish(t, store, testdb.NewClaim(string(rune('a'+repeat))), bytes.Repeat(secret, repeat))
 	}
+	swept := testdb.NewClaim("swept")
+	swept.Retention = 0
+	testdb.Finish(t, store, swept, bytes.Repeat(secret, 10_000))
+	testdb.Eventually(t, "the sweep has run", func() bool { return testdb.Count(t, store.DB(), `SELECT count(*) FROM idemkit_records`) == 2 })
 	_, err := open(t, path, sqlitestore.Options{Operator: true}).Admin().Purge(t.Context(), testdb.NewClaim("").ID.Scope)
 	testdb.Must(t, err)
 	// Another process reads them: closing the file here would drop the store's locks.
@@ -147,4 +152,13 @@ func TestAPurgeLeavesNoCopyOnDisk(t *testing.T) {
 	if err != nil || bytes.Contains(out, secret) {
 		t.Errorf("the files still hold the response, or cannot be read: %v", err)
 	}
+}
+
+func TestABackupNeedsNoTurnAtTheWriter(t *testing.T) {
+	store, path := fresh(t)
+	testdb.Finish(t, store, testdb.NewClaim("key"), nil)
+	tx := testdb.Begin(t, store, time.Minute)
+	testdb.Exec(t, store.DB(), `VACUUM INTO ?`, path+".backup")
+	testdb.Must(t, tx.Rollback())
+	testdb.Expect(t, open(t, path+".backup", sqlitestore.Options{}), testdb.NewClaim("key"), core.Done)
 }

@@ -3,6 +3,7 @@ package sqlitestore
 import (
 	"context"
 	"database/sql/driver"
+	"regexp"
 	"strings"
 )
 
@@ -48,8 +49,11 @@ func rollBackIfOpen(c conn) {
 	}
 }
 
+// A backup is slow, and needs no write lock.
+var backup = regexp.MustCompile(`(?is)^\s*vacuum\b.*\binto\b`)
+
 func (p pooled) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	return inTurn(ctx, p, true, func() (driver.Result, error) { return p.conn.ExecContext(ctx, query, args) })
+	return inTurn(ctx, p, !backup.MatchString(query), func() (driver.Result, error) { return p.conn.ExecContext(ctx, query, args) })
 }
 
 func (p pooled) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {

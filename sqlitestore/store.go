@@ -108,22 +108,6 @@ func (s *Store) Close() (err error) {
 // holds [core.Tx] must write through that instead.
 func (s *Store) DB() *sql.DB { return s.app }
 
-// Admin returns the operator's view of the store.
-func (s *Store) Admin() core.Admin {
-	return sqlstore.Admin{DB: s.own, Now: func(context.Context) (int64, error) { return s.now(), nil }, Settle: s.settle}
-}
-
-// settle follows an operator's change: it outwaits every server's cache.
-func (s *Store) settle(ctx context.Context, erased bool) error {
-	seen := time.Now().Add(cacheFor)
-	if erased {
-		if err := s.wal.empty(ctx); err != nil {
-			return fmt.Errorf("sqlitestore: the responses are erased, but the -wal file still has copies; purge again: %w", err)
-		}
-	}
-	return sqlstore.Sleep(ctx, time.Until(seen))
-}
-
 // Claim implements [core.Store].
 func (s *Store) Claim(ctx context.Context, c core.Claim) (core.Record, error) {
 	start := time.Now()

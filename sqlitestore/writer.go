@@ -34,7 +34,7 @@ func newWriter(c connector, now func() int64) (*writer, error) {
 	raw, err := c.with(
 		"PRAGMA cache_size = -2048",  // KiB. After a page split, a commit scans all of it.
 		"PRAGMA temp_store = MEMORY", // for savepoints
-		"PRAGMA secure_delete = FAST",
+		"PRAGMA secure_delete = ON",  // or free pages would keep what a purge must erase
 	).open()
 	if err != nil {
 		return nil, err
@@ -47,12 +47,9 @@ func newWriter(c connector, now func() int64) (*writer, error) {
 		}
 		return 0
 	})
-	_, err = raw.ExecContext(context.Background(), "PRAGMA busy_timeout = 0", nil)
-	err = errors.Join(err, raw.RegisterFunc("idemkit_alive", live.Has, false))
-	if err == nil {
-		err = w.transact(false, func() error { return nil }) // fails on a file that is not ours to write
-	}
-	if err != nil {
+	// A read keeps the log from being removed when the pools' connections close.
+	_, err = raw.ExecContext(context.Background(), "SELECT 1 FROM idemkit_format; PRAGMA busy_timeout = 0", nil)
+	if err = errors.Join(err, raw.RegisterFunc("idemkit_alive", live.Has, false)); err != nil {
 		_ = w.close()
 		return nil, err
 	}
@@ -73,7 +70,13 @@ func (w *writer) transact(durable bool, work func() error) error {
 		return fmt.Errorf("sqlitestore: %w: %w", sqlstore.ErrUnreachable, err)
 	}
 	defer w.gate.leave()
-	if err := whileBusy(func() error { return w.begin(durable) }); err != nil {
+	err := w.begin(durable)
+	if isBusy(err) {
+		w.gate.holdUp.Store(&errHeldOutside)
+		err = whileBusy(func() error { return w.begin(durable) })
+		w.gate.holdUp.Store(nil)
+	}
+	if err != nil {
 		return fmt.Errorf("sqlitestore: %w: %w", sqlstore.ErrUnreachable, err)
 	}
 	return w.end(work())

@@ -23,6 +23,8 @@ type Admin struct {
 	DB *sql.DB
 	// Now reads the store's clock, in microseconds since 1970.
 	Now func(context.Context) (int64, error)
+	// Change commits one statement, and returns the number of rows that it changed.
+	Change func(ctx context.Context, query string, args ...any) (int64, error)
 	// Settle, if set, returns once every server sees what was just written.
 	// erased says that no copy of the old data should remain.
 	Settle func(ctx context.Context, erased bool) error
@@ -125,8 +127,8 @@ func (a Admin) Release(ctx context.Context, id core.ID, force bool) error {
 		return err
 	}
 	digest := DigestOf(id)
-	removed, err := Affected(a.DB.ExecContext(ctx, `DELETE FROM idemkit_records
-		WHERE digest = $1 AND expires > $2 AND (lease_until IS NULL OR lease_until <= $2 OR $3)`, digest[:], now, force))
+	removed, err := a.Change(ctx, `DELETE FROM idemkit_records
+		WHERE digest = $1 AND expires > $2 AND (lease_until IS NULL OR lease_until <= $2 OR $3)`, digest[:], now, force)
 	if err != nil {
 		return err
 	}
@@ -151,8 +153,8 @@ func (a Admin) Purge(ctx context.Context, scope core.ScopeHash) (purged int64, e
 		for i, digest := range batch {
 			args, marks[i] = append(args, digest), fmt.Sprintf("$%d", i+2)
 		}
-		n, err := Affected(a.DB.ExecContext(ctx, `UPDATE idemkit_records SET response = $1
-			WHERE length(response) > 0 AND digest IN (`+strings.Join(marks, ",")+`)`, args...))
+		n, err := a.Change(ctx, `UPDATE idemkit_records SET response = $1
+			WHERE length(response) > 0 AND digest IN (`+strings.Join(marks, ",")+`)`, args...)
 		if purged += n; err != nil {
 			return purged, err
 		}

@@ -160,7 +160,10 @@ func TestATransactionEndsAtItsLimit(t *testing.T) {
 }
 
 func TestAHandlerCannotEndTheTransactionItself(t *testing.T) {
-	for _, statement := range []string{"COMMIT", "rollback;", " End Transaction"} {
+	for _, statement := range []string{
+		"COMMIT", "rollback;", " End Transaction", "-- name: Finish :exec\nCOMMIT", "/* a */ ROLLBACK /* b */",
+		"INSERT INTO orders VALUES (3); COMMIT;",
+	} {
 		t.Run(statement, func(t *testing.T) {
 			inEachShop(t, func(t *testing.T, s shop) {
 				tx := s.order(time.Minute)

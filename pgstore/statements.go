@@ -1,0 +1,91 @@
+package pgstore
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+)
+
+var errEndedByHandler = errors.New("a handler must not end the transaction of core.Tx: the response's status decides")
+
+var (
+	endsTransaction = regexp.MustCompile(`(?i)^\s*(commit|end|abort|rollback|prepare\s+transaction)\b`)
+	toSavepoint     = regexp.MustCompile(`(?i)^\s*rollback(\s+(work|transaction))?\s+to\b`)
+	dollarQuote     = regexp.MustCompile(`^\$([\pL_][\pL\d_]*)?\$`)
+)
+
+// keepOpen refuses a query after which the handler's writes would commit without
+// their record. PostgreSQL has no hook that could veto that.
+func keepOpen(query string) error {
+	for statement := range strings.SplitSeq(bare(query), ";") {
+		if endsTransaction.MatchString(statement) && !toSavepoint.MatchString(statement) {
+			return errEndedByHandler
+		}
+	}
+	return nil
+}
+
+// bare returns query with a space for each comment and each quoted text.
+func bare(query string) string {
+	var code strings.Builder
+	code.Grow(len(query))
+	for inWord := false; query != ""; {
+		if rest := skipText(query, inWord); len(rest) < len(query) {
+			code.WriteByte(' ')
+			query, inWord = rest, false
+			continue
+		}
+		c := query[0]
+		code.WriteByte(c)
+		query, inWord = query[1:], c >= 0x80 || c == '_' || c == '$' || '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z'
+	}
+	return code.String()
+}
+
+// skipText drops the comment or quoted text that s opens with, if any. A doubled
+// quote passes for two texts in a row.
+func skipText(s string, inWord bool) string {
+	switch {
+	case s[0] == '\'' || s[0] == '"':
+		return after(s[1:], s[:1])
+	case strings.HasPrefix(s, "--"):
+		return after(s, "\n")
+	case strings.HasPrefix(s, "/*"):
+		return afterComment(s[2:])
+	case inWord:
+	case strings.HasPrefix(s, "E'") || strings.HasPrefix(s, "e'"):
+		return afterEscaped(s[2:])
+	case s[0] == '$':
+		if quote := dollarQuote.FindString(s); quote != "" {
+			return after(s[len(quote):], quote)
+		}
+	}
+	return s
+}
+
+func after(s, end string) string {
+	_, rest, _ := strings.Cut(s, end)
+	return rest
+}
+
+func afterComment(s string) string {
+	for depth := 1; depth > 0 && s != ""; s = s[1:] {
+		if strings.HasPrefix(s, "/*") {
+			depth, s = depth+1, s[1:]
+		} else if strings.HasPrefix(s, "*/") {
+			depth, s = depth-1, s[1:]
+		}
+	}
+	return s
+}
+
+func afterEscaped(s string) string {
+	for i := 0; i < len(s); i++ {
+		if s[i] == '\\' || strings.HasPrefix(s[i:], "''") {
+			i++
+		} else if s[i] == '\'' {
+			return s[i+1:]
+		}
+	}
+	return ""
+}

@@ -1,0 +1,49 @@
+package sqlitestore
+
+import (
+	"context"
+	"database/sql/driver"
+	"fmt"
+	"time"
+
+	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/sqlstore"
+)
+
+// Admin returns the operator's view of the store.
+func (s *Store) Admin() core.Admin {
+	now := func(context.Context) (int64, error) { return s.now(), nil }
+	return sqlstore.Admin{DB: s.own, Now: now, Change: s.change, Settle: s.settle}
+}
+
+// change uses the writer, because a pool's way to wait starves beside a busy server.
+func (s *Store) change(ctx context.Context, query string, args ...any) (changed int64, err error) {
+	s.writer.inUse.Lock()
+	defer s.writer.inUse.Unlock()
+	if s.turns.closed.Load() {
+		return 0, core.ErrClosed
+	}
+	values := make([]driver.NamedValue, len(args))
+	for i, arg := range args {
+		values[i] = driver.NamedValue{Ordinal: i + 1, Value: arg}
+	}
+	err = s.writer.transact(true, func() error {
+		changed, err = sqlstore.Affected(s.writer.conn.ExecContext(ctx, query, values))
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	return changed, nil
+}
+
+// settle follows an operator's change: it outwaits every server's cache.
+func (s *Store) settle(ctx context.Context, erased bool) error {
+	seen := time.Now().Add(cacheFor)
+	if erased {
+		if err := s.wal.empty(ctx); err != nil {
+			return fmt.Errorf("sqlitestore: the responses are erased, but the -wal file still has copies; purge again: %w", err)
+		}
+	}
+	return sqlstore.Sleep(ctx, time.Until(seen))
+}
