@@ -11,7 +11,7 @@ import (
 // unique only within a scope: add the caller's id before you pass one on.
 //
 // Here and in [Rerun], [Tx] and [Result], ctx is the request's context. On gin
-// that is also the *gin.Context, and on fiber v2 it is UserContext().
+// and fiber v3 the router's own context will do; on fiber v2 it is UserContext().
 func Key(ctx context.Context) string {
 	if r := requestFrom(ctx); r != nil {
 		return r.claim.ID.Key
