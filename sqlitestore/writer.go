@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/idemkit/idemkit/internal/live"
 	"github.com/idemkit/idemkit/internal/sqlstore"
@@ -24,6 +25,8 @@ type writer struct {
 
 	// sync is the level of a durable commit, and level the one in force.
 	sync, level string
+	// lastEnd is when a transaction last ended, and runStart when the lock was last left free.
+	lastEnd, runStart time.Time
 	// inUse keeps Close from a caller that makes its own write.
 	inUse sync.Mutex
 	// lost is set when SQLite rolls the open transaction back.
@@ -70,6 +73,8 @@ func (w *writer) transact(durable bool, work func() error) error {
 		return fmt.Errorf("sqlitestore: %w: %w", sqlstore.ErrUnreachable, err)
 	}
 	defer w.gate.leave()
+	w.letOthersIn()
+	defer func() { w.lastEnd = time.Now() }()
 	err := w.begin(durable)
 	if isBusy(err) {
 		w.gate.holdUp.Store(&errHeldOutside)
@@ -80,6 +85,18 @@ func (w *writer) transact(durable bool, work func() error) error {
 		return fmt.Errorf("sqlitestore: %w: %w", sqlstore.ErrUnreachable, err)
 	}
 	return w.end(work())
+}
+
+// letOthersIn breaks an unbroken run of transactions. Another process can only
+// poll for the lock, and would miss the moments between them.
+func (w *writer) letOthersIn() {
+	const gap, longestRun = 2 * time.Millisecond, 500 * time.Millisecond
+	if now := time.Now(); now.Sub(w.lastEnd) >= gap {
+		w.runStart = now
+	} else if now.Sub(w.runStart) > longestRun {
+		time.Sleep(gap)
+		w.runStart = now
+	}
 }
 
 // end commits, unless the transaction's work failed with err.
