@@ -6,7 +6,7 @@ test:
 lint:
 	golangci-lint run ./... ./examples/... ./benchmarks/...
 
-# About five minutes, on a machine that is doing nothing else.
+# About six minutes, on a machine that is doing nothing else.
 bench:
 	go run ./benchmarks -chart docs/bench.svg
 	go test ./benchmarks/server -run '^$$' -bench . -benchtime 200000x

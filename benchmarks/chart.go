@@ -41,6 +41,7 @@ func drawChart(path string, s scenario) error {
 	labels.Offset = vg.Point{X: 5, Y: -3}
 	p.Add(labels)
 	p.NominalY(names...)
+	p.Y.Padding = 14 // room for a wider font than the one measured
 	p.HideX()
 	p.X.Max *= 1.05
 	p.Y.Min, p.Y.Max = -0.5, float64(len(names))-0.5
