@@ -2,7 +2,6 @@ package sqlitestore
 
 import (
 	"context"
-	"database/sql/driver"
 	"fmt"
 	"time"
 
@@ -23,12 +22,8 @@ func (s *Store) change(ctx context.Context, query string, args ...any) (changed 
 	if s.turns.closed.Load() {
 		return 0, core.ErrClosed
 	}
-	values := make([]driver.NamedValue, len(args))
-	for i, arg := range args {
-		values[i] = driver.NamedValue{Ordinal: i + 1, Value: arg}
-	}
 	err = s.writer.transact(true, func() error {
-		changed, err = sqlstore.Affected(s.writer.conn.ExecContext(ctx, query, values))
+		changed, err = sqlstore.Affected(s.writer.conn.ExecContext(ctx, query, numbered(nil, args)))
 		return err
 	})
 	if err != nil {

@@ -139,10 +139,7 @@ func (w *writer) exec(query string, args ...driver.Value) (int64, error) {
 
 // bind returns the prepared form of query, and leaves its arguments in w.args.
 func (w *writer) bind(query string, args []driver.Value) (stmt, error) {
-	w.args = w.args[:0]
-	for i, v := range args {
-		w.args = append(w.args, driver.NamedValue{Ordinal: i + 1, Value: v})
-	}
+	w.args = numbered(w.args, args)
 	if s, ok := w.prepared[query]; ok {
 		return s, nil
 	}
@@ -152,4 +149,13 @@ func (w *writer) bind(query string, args []driver.Value) (stmt, error) {
 	}
 	w.prepared[query] = s.(stmt)
 	return s.(stmt), nil
+}
+
+// numbered returns args as the driver takes them, reusing the memory of buffer.
+func numbered[T driver.Value](buffer []driver.NamedValue, args []T) []driver.NamedValue {
+	buffer = buffer[:0]
+	for i, v := range args {
+		buffer = append(buffer, driver.NamedValue{Ordinal: i + 1, Value: v})
+	}
+	return buffer
 }
