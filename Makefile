@@ -12,4 +12,4 @@ bench:
 	go test ./benchmarks/server -run '^$$' -bench . -benchtime 200000x
 
 crash:
-	go test ./internal/crashtest -run TestRandomKills -kills 1000 -timeout 30m -v
+	go test ./internal/testing/crashtest -run TestRandomKills -kills 1000 -timeout 30m -v

@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"github.com/idemkit/idemkit/benchmarks/internal/load"
-	"github.com/idemkit/idemkit/internal/pgtest"
+	"github.com/idemkit/idemkit/internal/testing/pgtest"
 )
 
 // harness runs rounds, and owns what they share.

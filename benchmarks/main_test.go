@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/benchmarks/internal/load"
-	"github.com/idemkit/idemkit/internal/pgtest"
+	"github.com/idemkit/idemkit/internal/testing/pgtest"
 )
 
 // briefly runs scenarios for their checks alone: the figures mean nothing.

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/pgtest"
-	"github.com/idemkit/idemkit/internal/testdb"
+	"github.com/idemkit/idemkit/internal/testing/pgtest"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
 	"github.com/idemkit/idemkit/pgstore"
 )
 

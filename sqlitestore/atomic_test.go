@@ -9,7 +9,7 @@ import (
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/sqlstore"
-	"github.com/idemkit/idemkit/internal/testdb"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
 	"github.com/idemkit/idemkit/internal/wire"
 	"github.com/idemkit/idemkit/sqlitestore"
 )

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/testdb"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
 	"github.com/idemkit/idemkit/sqlitestore"
 )
 

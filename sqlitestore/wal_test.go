@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/testdb"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
 	"github.com/idemkit/idemkit/sqlitestore"
 )
 

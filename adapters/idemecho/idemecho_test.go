@@ -9,11 +9,11 @@ import (
 	"github.com/labstack/echo/v4/middleware"
 
 	"github.com/idemkit/idemkit/adapters/idemecho"
-	"github.com/idemkit/idemkit/adapters/internal/adaptertest"
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/testing/adaptertest"
 )
 
-// The shared suite runs in adapters/internal/adaptertest/routers. These tests
+// The shared suite runs in internal/testing/adaptertest/routers. These tests
 // are of echo's own idioms.
 
 var post = adaptertest.Post

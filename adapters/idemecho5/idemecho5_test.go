@@ -13,11 +13,11 @@ import (
 	"github.com/labstack/echo/v5/middleware"
 
 	"github.com/idemkit/idemkit/adapters/idemecho5"
-	"github.com/idemkit/idemkit/adapters/internal/adaptertest"
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/testing/adaptertest"
 )
 
-// The shared suite runs in adapters/internal/adaptertest/routers. These tests
+// The shared suite runs in internal/testing/adaptertest/routers. These tests
 // are of echo v5's own idioms.
 
 func TestNewNeedsAScope(t *testing.T) {

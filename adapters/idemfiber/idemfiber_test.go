@@ -12,11 +12,11 @@ import (
 	"github.com/gofiber/fiber/v2"
 
 	"github.com/idemkit/idemkit/adapters/idemfiber"
-	"github.com/idemkit/idemkit/adapters/internal/adaptertest"
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/testing/adaptertest"
 )
 
-// The shared suite runs in adapters/internal/adaptertest/routers. These tests
+// The shared suite runs in internal/testing/adaptertest/routers. These tests
 // are of fiber's own idioms, and so of the code that v3 uses too.
 
 var post = adaptertest.Post

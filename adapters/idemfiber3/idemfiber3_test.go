@@ -10,11 +10,11 @@ import (
 	"github.com/gofiber/fiber/v3/middleware/timeout"
 
 	"github.com/idemkit/idemkit/adapters/idemfiber3"
-	"github.com/idemkit/idemkit/adapters/internal/adaptertest"
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/testing/adaptertest"
 )
 
-// The shared suite runs in adapters/internal/adaptertest/routers. These tests
+// The shared suite runs in internal/testing/adaptertest/routers. These tests
 // are of fiber v3's own idioms.
 
 var post = adaptertest.Post

@@ -9,11 +9,12 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/idemkit/idemkit/adapters/idemgin"
-	"github.com/idemkit/idemkit/adapters/internal/adaptertest"
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/testing/adaptertest"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
-// The shared suite runs in adapters/internal/adaptertest/routers. These tests
+// The shared suite runs in internal/testing/adaptertest/routers. These tests
 // are of gin's own idioms.
 
 var (
@@ -106,7 +107,7 @@ func TestAnErrorIsStoredOnlyIfItIsRenderedInside(t *testing.T) {
 }
 
 func TestAnUnrenderedErrorRollsBack(t *testing.T) {
-	store := adaptertest.SQLite(t)
+	store := testdb.SQLite(t).Open(t)
 	s := serve(t, core.Config{Store: store, Atomic: true}, func(g *gin.Engine, idem gin.HandlersChain) {
 		write := func(c *gin.Context) {
 			if adaptertest.Insert(c) == nil {

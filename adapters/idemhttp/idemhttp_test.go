@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/adapters/idemhttp"
-	"github.com/idemkit/idemkit/adapters/internal/adaptertest"
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/testing/adaptertest"
 )
 
-// The shared suite runs in adapters/internal/adaptertest/routers. These tests
+// The shared suite runs in internal/testing/adaptertest/routers. These tests
 // are of net/http's own idioms, and so of the recorder that gin and echo use too.
 
 var post = adaptertest.Post

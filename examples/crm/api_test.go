@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/idemkit/idemkit/examples/internal/exampletest"
-	"github.com/idemkit/idemkit/internal/pgtest"
+	"github.com/idemkit/idemkit/internal/testing/pgtest"
 )
 
 // onEachStack runs test on every router with SQLite, and on one with PostgreSQL.

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/idemkit/idemkit/examples/internal/exampletest"
-	"github.com/idemkit/idemkit/internal/pgtest"
+	"github.com/idemkit/idemkit/internal/testing/pgtest"
 )
 
 func TestThreeRoutersOnOnePostgreSQLSurviveAKillAndADatabaseRestart(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/sqlstore"
-	"github.com/idemkit/idemkit/internal/testdb"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
 func TestAClaimThatWithdrawsDoesNotEndTheWriter(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"github.com/labstack/echo/v5/middleware"
 
 	"github.com/idemkit/idemkit/adapters/idemecho5"
-	"github.com/idemkit/idemkit/adapters/internal/adaptertest"
+	"github.com/idemkit/idemkit/internal/testing/adaptertest"
 )
 
 // Echo5 is echo v5.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/idemkit/idemkit/adapters/internal/adaptertest"
+	"github.com/idemkit/idemkit/internal/testing/adaptertest"
 )
 
 // fastCall is a call on either version of fiber.

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/idemkit/idemkit/internal/testdb"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
 // A kill leaves the page cache whole, so only the order of the system calls can

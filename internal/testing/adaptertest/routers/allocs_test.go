@@ -8,9 +8,9 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/idemkit/idemkit/adapters/internal/adaptertest"
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/core/memstore"
+	"github.com/idemkit/idemkit/internal/testing/adaptertest"
 )
 
 // allocations counts those of one request, served with no socket.

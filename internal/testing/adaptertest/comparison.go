@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
 type formPart struct{ field, filename, content string }
@@ -165,7 +166,7 @@ var comparisonCases = []testCase{
 
 // ReplayAcross writes records under each router, and retries them under all.
 func ReplayAcross(t *testing.T, routers []Router) {
-	store := SQLite(t)
+	store := testdb.SQLite(t).Open(t)
 	var sites []*Site
 	for _, router := range routers {
 		r := &rig{T: t, router: router, store: store}

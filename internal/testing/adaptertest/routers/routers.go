@@ -6,7 +6,7 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/idemkit/idemkit/adapters/internal/adaptertest"
+	"github.com/idemkit/idemkit/internal/testing/adaptertest"
 )
 
 // All are the six routers.

@@ -6,16 +6,17 @@ import (
 	"strings"
 
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
 // Ledger is a table that handlers write to in atomic mode.
 type Ledger struct {
 	site  *Site
-	store Store
+	store testdb.Store
 }
 
 // NewLedger creates the table, and checks it on behalf of site.
-func NewLedger(site *Site, store Store) Ledger {
+func NewLedger(site *Site, store testdb.Store) Ledger {
 	_, err := store.DB().ExecContext(site.t.Context(), "create table ledger (note text not null)")
 	must(site.t, err)
 	return Ledger{site, store}

@@ -14,7 +14,7 @@ import (
 	"github.com/gofiber/fiber/v3/middleware/timeout"
 
 	"github.com/idemkit/idemkit/adapters/idemfiber3"
-	"github.com/idemkit/idemkit/adapters/internal/adaptertest"
+	"github.com/idemkit/idemkit/internal/testing/adaptertest"
 )
 
 // Fiber3 is fiber v3.

@@ -7,7 +7,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/idemkit/idemkit/adapters/idemgin"
-	"github.com/idemkit/idemkit/adapters/internal/adaptertest"
+	"github.com/idemkit/idemkit/internal/testing/adaptertest"
 )
 
 func init() { gin.SetMode(gin.TestMode) }

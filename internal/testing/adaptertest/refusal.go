@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
 var errOutage = errors.New("the disk is gone")
@@ -113,7 +114,7 @@ func failWhile(down *atomic.Bool) hook {
 
 // Refusals provokes our own answers on router, and returns each in full.
 func Refusals(t *testing.T, router Router, policy core.Policy) map[string]string {
-	r := &rig{T: t, router: router, store: SQLite(t)}
+	r := &rig{T: t, router: router, store: testdb.SQLite(t).Open(t)}
 	policy.Required = true
 	abandon(r, policy, Post.Key("abandoned"))
 	var down atomic.Bool

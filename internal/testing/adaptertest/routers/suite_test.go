@@ -3,21 +3,21 @@ package routers
 import (
 	"testing"
 
-	"github.com/idemkit/idemkit/adapters/internal/adaptertest"
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/pgtest"
-	"github.com/idemkit/idemkit/internal/testdb"
+	"github.com/idemkit/idemkit/internal/testing/adaptertest"
+	"github.com/idemkit/idemkit/internal/testing/pgtest"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
 func TestSuite(t *testing.T) {
 	for _, router := range All {
-		t.Run(router.Name, func(t *testing.T) { adaptertest.Run(t, router, adaptertest.SQLite) })
+		t.Run(router.Name, func(t *testing.T) { adaptertest.Run(t, router, testdb.SQLite) })
 	}
 }
 
 func TestSuiteOnPostgres(t *testing.T) {
 	pgtest.Require(t)
-	adaptertest.Run(t, Gin, func(t *testing.T) adaptertest.Store { return testdb.Postgres(t).Open(t) })
+	adaptertest.Run(t, Gin, testdb.Postgres)
 }
 
 func TestARecordReplaysUnderEveryRouter(t *testing.T) { adaptertest.ReplayAcross(t, All) }

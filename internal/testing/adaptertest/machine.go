@@ -9,11 +9,12 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
 // stalled is store as another process uses it, one whose leases lapse at once.
 // Its owner tokens are changed, because this process knows its own to be alive.
-func stalled(store Store) hooked {
+func stalled(store testdb.Store) hooked {
 	foreign := func(c *core.Claim, _ []byte) error {
 		c.Owner, c.Lease = c.Owner^1, time.Millisecond
 		return nil
@@ -214,7 +215,7 @@ func hangUp(r *rig) {
 	s.Ran(1)
 }
 
-func countClaims(store Store) (hooked, <-chan struct{}) {
+func countClaims(store testdb.Store) (hooked, <-chan struct{}) {
 	claims := make(chan struct{}, 1000)
 	return hooked{Store: store, claim: func(*core.Claim, []byte) error {
 		claims <- struct{}{}

@@ -20,7 +20,7 @@ type shell struct {
 
 func checkout(t *testing.T) shell {
 	t.Helper()
-	root, err := filepath.Abs("../..")
+	root, err := filepath.Abs("../../..")
 	check(t, err)
 	return shell{dir: root}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/gofiber/fiber/v2/middleware/timeout"
 
 	"github.com/idemkit/idemkit/adapters/idemfiber"
-	"github.com/idemkit/idemkit/adapters/internal/adaptertest"
+	"github.com/idemkit/idemkit/internal/testing/adaptertest"
 )
 
 // Fiber is fiber v2.

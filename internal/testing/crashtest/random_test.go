@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/idemkit/idemkit/internal/testdb"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
 var kills = flag.Int("kills", 25, "how many times TestRandomKills kills the server")

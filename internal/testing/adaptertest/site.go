@@ -3,7 +3,6 @@ package adaptertest
 import (
 	"bytes"
 	"context"
-	"database/sql"
 	"fmt"
 	"log/slog"
 	"net"
@@ -17,25 +16,11 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/sqlitestore"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
 // patience bounds every wait, so that a fault fails a test and does not hang it.
 const patience = 20 * time.Second
-
-// Store is what the suite needs of a store.
-type Store interface {
-	core.AtomicStore
-	DB() *sql.DB
-}
-
-// SQLite returns a store on a new file.
-func SQLite(t *testing.T) Store {
-	store, err := sqlitestore.Open(filepath.Join(t.TempDir(), "app.db"), sqlitestore.Options{})
-	must(t, err)
-	t.Cleanup(func() { _ = store.Close() })
-	return store
-}
 
 // Site is an engine, the server around it, and a client.
 type Site struct {
@@ -49,12 +34,12 @@ type Site struct {
 	log    journal
 }
 
-// NewSite makes an engine, on [SQLite] unless config has a store.
+// NewSite makes an engine, on SQLite unless config has a store.
 func NewSite(t *testing.T, config core.Config) *Site {
 	t.Helper()
 	s := &Site{t: t, events: make(chan core.Event, 64)}
 	if config.Store == nil {
-		config.Store = SQLite(t)
+		config.Store = testdb.SQLite(t).Open(t)
 	}
 	config.Logger = slog.New(slog.NewTextHandler(&s.log, nil))
 	config.Observe = func(_ context.Context, e core.Event) {

@@ -1,4 +1,4 @@
-package routers
+package nethttp_test
 
 import (
 	"context"
@@ -9,8 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/idemkit/idemkit/adapters/internal/adaptertest"
 	"github.com/idemkit/idemkit/adapters/internal/nethttp"
+	"github.com/idemkit/idemkit/internal/testing/adaptertest"
+	"github.com/idemkit/idemkit/internal/testing/adaptertest/routers"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
 	"github.com/idemkit/idemkit/internal/wire"
 )
 
@@ -31,13 +33,13 @@ const faultVariable = "IDEMKIT_TEST_FAULT"
 // Each case runs in a child process, where it is free to fail.
 func TestTheSuiteCatchesABrokenAdapter(t *testing.T) {
 	if fault := os.Getenv(faultVariable); fault != "" {
-		adaptertest.Run(t, serveMux(func(l adaptertest.Layer, next http.Handler) http.Handler {
+		adaptertest.Run(t, routers.ServeMux(func(l adaptertest.Layer, next http.Handler) http.Handler {
 			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				if m := l.Engine.Machine(); !nethttp.Wanted(&m, r) || !m.Serve(&broken{nethttp.Exchange{Writer: w, Request: r}, fault, next}) {
 					next.ServeHTTP(w, r)
 				}
 			})
-		}), adaptertest.SQLite)
+		}), testdb.SQLite)
 		return
 	}
 	child := func(fault, cases string) (string, error) {

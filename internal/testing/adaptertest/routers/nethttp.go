@@ -8,17 +8,17 @@ import (
 	"slices"
 
 	"github.com/idemkit/idemkit/adapters/idemhttp"
-	"github.com/idemkit/idemkit/adapters/internal/adaptertest"
-	"github.com/idemkit/idemkit/adapters/internal/anyecho"
+	"github.com/idemkit/idemkit/internal/testing/adaptertest"
 )
 
 // HTTP is net/http's ServeMux.
-var HTTP = serveMux(func(l adaptertest.Layer, next http.Handler) http.Handler {
+var HTTP = ServeMux(func(l adaptertest.Layer, next http.Handler) http.Handler {
 	skip := func(r *http.Request) bool { return r.URL.Path == l.SkipPath }
 	return idemhttp.New(l.Engine, idemhttp.Options{Scope: idemhttp.ByAuthorization, Skip: skip})(next)
 })
 
-func serveMux(adapter func(adaptertest.Layer, http.Handler) http.Handler) adaptertest.Router {
+// ServeMux is [HTTP] with any adapter.
+func ServeMux(adapter func(adaptertest.Layer, http.Handler) http.Handler) adaptertest.Router {
 	return adaptertest.Router{Name: "http", NetHTTP: true, Build: func(app adaptertest.App) adaptertest.Server {
 		mux := http.NewServeMux()
 		routes("{rest...}", func(method, path string) {
@@ -54,17 +54,22 @@ func withTimeout(app adaptertest.App, h http.Handler) adaptertest.Server {
 	return adaptertest.HTTP(h)
 }
 
+type requestHolder interface {
+	Request() *http.Request
+	SetRequest(*http.Request)
+}
+
 // httpCall is a call on any router on net/http.
 type httpCall struct {
 	w http.ResponseWriter
 	r *http.Request
 	// router holds the current request, unless it is plain net/http.
-	router anyecho.Context
+	router requestHolder
 	native context.Context
 	err    error
 }
 
-func echoCall(w http.ResponseWriter, c anyecho.Context) *httpCall {
+func echoCall(w http.ResponseWriter, c requestHolder) *httpCall {
 	return &httpCall{w: w, r: c.Request(), router: c}
 }
 

@@ -13,17 +13,18 @@ import (
 	"testing"
 
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
-// Run tests router. newStore returns an empty store, on a database of its own.
+// Run tests router. fresh returns an empty database.
 // t must not be parallel, because some cases measure the heap and set TMPDIR.
-func Run(t *testing.T, router Router, newStore func(*testing.T) Store) {
+func Run(t *testing.T, router Router, fresh func(testing.TB) testdb.Database) {
 	run := func(t *testing.T, c testCase, http2 bool) {
 		t.Run(c.name, func(t *testing.T) {
 			if !slices.ContainsFunc(boundCases, func(b testCase) bool { return b.name == c.name }) {
 				t.Parallel() // the bounds measure the whole process
 			}
-			c.run(&rig{T: t, router: router, store: newStore(t), http2: http2})
+			c.run(&rig{T: t, router: router, store: fresh(t).Open(t), http2: http2})
 		})
 	}
 	for _, c := range slices.Concat(boundCases, policyCases, refusalCases, comparisonCases, machineCases,
@@ -47,7 +48,7 @@ type testCase struct {
 type rig struct {
 	*testing.T
 	router Router
-	store  Store
+	store  testdb.Store
 	http2  bool
 }
 
@@ -138,7 +139,7 @@ func (g *gate) before(h Handler) Handler {
 
 // hooked lets a case watch, alter or fail the calls to a store.
 type hooked struct {
-	Store
+	testdb.Store
 	claim, renew, save hook
 }
 

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/pgtest"
+	"github.com/idemkit/idemkit/internal/testing/pgtest"
 	"github.com/idemkit/idemkit/pgstore"
 	"github.com/idemkit/idemkit/sqlitestore"
 )
