@@ -17,6 +17,7 @@ import (
 
 	"github.com/idemkit/idemkit/benchmarks/internal/load"
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/payload"
 	"github.com/idemkit/idemkit/internal/wire"
 	"github.com/idemkit/idemkit/sqlitestore"
 )
@@ -72,7 +73,7 @@ func seedOne(ctx context.Context, store core.Store, retention time.Duration) err
 	if _, err := store.Claim(ctx, claim); err != nil {
 		return err
 	}
-	return store.Save(ctx, claim, wire.Encode(wire.Response{
+	return store.Save(ctx, claim, payload.EncodeResponse(wire.Response{
 		Status: http.StatusCreated, Body: load.Answer(request.Body(), 0),
 		Header: []wire.Field{{Name: "Content-Type", Values: []string{"application/json"}}},
 	}, claim.Fingerprint[:]))

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/idemkit/idemkit/internal/wire"
+	"github.com/idemkit/idemkit/internal/ambient"
 )
 
 // Key returns the request's idempotency key, or "" if it has none. Keys are
@@ -55,13 +55,13 @@ type (
 )
 
 func requestFrom(ctx context.Context) *request {
-	r, _ := ctx.Value(wire.ContextKey).(*request)
+	r, _ := ctx.Value(ambient.Key).(*request)
 	return r
 }
 
 // Value makes a request the context that carries it.
 func (r *request) Value(key any) any {
-	if key == wire.ContextKey {
+	if key == ambient.Key {
 		return r
 	}
 	return r.Context.Value(key)
@@ -78,3 +78,10 @@ func (r *request) handlerContext() (context.Context, context.CancelFunc) {
 	}
 	return r.detached, func() {}
 }
+
+// Outer implements [ambient.Unit].
+func (r *request) Outer() ambient.Unit { return nil }
+
+// Outside returns a context whose statements on a store's JoinedDB do not join
+// the transaction, and so commit whatever becomes of the request.
+func Outside(ctx context.Context) context.Context { return ambient.Outside(ctx) }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/idemkit/idemkit/internal/crashpoint"
 	"github.com/idemkit/idemkit/internal/live"
+	"github.com/idemkit/idemkit/internal/payload"
 	"github.com/idemkit/idemkit/internal/wire"
 )
 
@@ -122,7 +123,8 @@ func (r *request) acquire() (record Record, err error) {
 
 func (r *request) replay(record Record) {
 	// Decoding comes first: it also vouches for the stored fingerprint.
-	response, err := wire.Decode(record.Response, record.Fingerprint[:])
+	_, content, _ := payload.Decode(record.Response, record.Fingerprint[:])
+	response, err := payload.ParseResponse(content)
 	switch {
 	case err != nil:
 		r.event.Err = err
@@ -196,7 +198,7 @@ func (r *request) conclude(out wire.Output, response *wire.Response) *Problem {
 	store := r.keyed && (commit || r.stores(out))
 	var stored []byte
 	if store && response != nil && out.Status >= 200 && out.Status <= 999 {
-		stored = wire.Encode(*response, r.claim.Fingerprint[:])
+		stored = payload.EncodeResponse(*response, r.claim.Fingerprint[:])
 	}
 
 	crashpoint.Reach(crashpoint.BeforeCommit)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"strings"
 	"time"
 )
 
@@ -47,6 +48,14 @@ type ID struct {
 	Key   string
 }
 
+// callPrefix keeps the keys of [Do] apart from those of HTTP, which cannot hold
+// a control character. It is part of the format.
+const callPrefix = "do\x1f"
+
+// CallKey returns the [Call.Key] of a record that [Do] wrote. For a record of
+// an HTTP request it returns id.Key and false.
+func (id ID) CallKey() (key string, isCall bool) { return strings.CutPrefix(id.Key, callPrefix) }
+
 // ScopeHash stands for a caller. The scope itself, often a token, is never stored.
 type ScopeHash [16]byte
 
@@ -71,6 +80,9 @@ type Claim struct {
 	Retention time.Duration
 	// Durable asks that the claim itself survive a power loss.
 	Durable bool
+	// Route is the method and path, as in "POST /orders", for an operator to see.
+	// It may be empty, is at most 256 bytes, and need not be UTF-8.
+	Route string
 }
 
 // Record is what a claim found. A [Claimed] or [Running] one needs only State.
@@ -95,3 +107,29 @@ const (
 	// Done means that the handler has run, and must not run again.
 	Done State = "done"
 )
+
+// StepStore is a [Store] that also keeps the steps of a record, as [Step] needs.
+// A claim that takes over an abandoned record keeps its steps. Whatever else
+// removes or replaces a record, such as Free or expiry, removes them too.
+type StepStore interface {
+	Store
+	// SaveStep adds a payload, never empty, to c's record under a name that may
+	// be. It returns only once that and the claim are durable. If the name is
+	// taken it succeeds and changes nothing. It returns [ErrClaimLost] unless
+	// the record is c.Owner's and not done.
+	SaveStep(ctx context.Context, c Claim, name string, payload []byte) error
+
+	// LoadStep returns what was saved under name, or nil. What it returns is
+	// durable, and nobody may modify it. It returns [ErrClaimLost] unless the
+	// record is c.Owner's and not done.
+	LoadStep(ctx context.Context, c Claim, name string) ([]byte, error)
+}
+
+// StepTransaction is a [Transaction] of a [StepStore].
+type StepTransaction interface {
+	Transaction
+	// CommitStep is Commit for a step: the same commit saves payload as
+	// [StepStore.SaveStep] does, or nothing commits. If the name is taken,
+	// nothing commits and it returns an error.
+	CommitStep(c Claim, name string, payload []byte) error
+}

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/ambient"
 	"github.com/idemkit/idemkit/internal/sqlstore"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
-	"github.com/idemkit/idemkit/internal/wire"
 	"github.com/idemkit/idemkit/sqlitestore"
 )
 
@@ -122,13 +122,18 @@ func loseOne(t *testing.T, spoil func(context.Context, core.DBTX) error) (shared
 	return outcomes[1] != nil
 }
 
+// lone stands for a request.
+type lone struct{}
+
+func (lone) Outer() ambient.Unit { return nil }
+
 func TestAHandlerThatWritesAroundItsTransactionIsTold(t *testing.T) {
 	store, _ := fresh(t)
 	db := store.DB()
 	testdb.Exec(t, db, tables)
 	prepared, err := db.Prepare(insert)
 	testdb.Must(t, err)
-	request := context.WithValue(t.Context(), wire.ContextKey, t.Context()) //nolint:staticcheck // the engine's own key
+	request := context.WithValue(t.Context(), ambient.Key, lone{}) //nolint:staticcheck // the engine's own key
 	tx, err := store.Begin(request, 2*time.Second)
 	testdb.Must(t, err)
 

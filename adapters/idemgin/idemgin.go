@@ -9,6 +9,7 @@ import (
 
 	"github.com/idemkit/idemkit/adapters/internal/nethttp"
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/ambient"
 	"github.com/idemkit/idemkit/internal/wire"
 )
 
@@ -76,7 +77,7 @@ func (x *exchange) Attach(ctx context.Context) {
 }
 
 // expose lets a *gin.Context stand for the request's context.
-func expose(c *gin.Context) { c.Set(wire.ContextKey, c.Request.Context().Value(wire.ContextKey)) }
+func expose(c *gin.Context) { c.Set(ambient.Key, c.Request.Context().Value(ambient.Key)) }
 
 func (x *exchange) Send(response wire.Response) {
 	if x.writer.Recorder == nil { // returning would not keep the handler from running
@@ -92,7 +93,7 @@ type exchangeKey struct{}
 // HandleContext it puts back what gin reset, and it settles the response here,
 // because gin commits the real writer before HandleContext returns.
 func reenter(c *gin.Context) {
-	_, kept := c.Get(wire.ContextKey)
+	_, kept := c.Get(ambient.Key)
 	x, _ := c.Request.Context().Value(exchangeKey{}).(*exchange)
 	if kept || x == nil || x.c != c || x.settled {
 		c.Next()
@@ -133,7 +134,7 @@ func (x *exchange) output(outer gin.ResponseWriter) (out wire.Output) {
 	if len(c.Errors) > x.earlier {
 		err = c.Errors.Last().Err
 	}
-	switch _, kept := c.Get(wire.ContextKey); {
+	switch _, kept := c.Get(ambient.Key); {
 	case !kept && outer.Written():
 		expose(c)
 		out = wire.Output{Ending: wire.Escaped, Status: outer.Status(), Miss: x.missed(outer.Status())}

@@ -12,7 +12,7 @@ import (
 	"github.com/idemkit/idemkit/core"
 )
 
-// Store is a [core.Store] in memory, safe for concurrent use.
+// Store is a [core.StepStore] in memory, safe for concurrent use.
 type Store struct {
 	mu      sync.Mutex
 	records map[core.ID]*record
@@ -24,6 +24,7 @@ type Store struct {
 type record struct {
 	core.Record
 	leaseEnds, expires time.Time
+	steps              map[string][]byte
 }
 
 // New returns an empty store.
@@ -40,6 +41,7 @@ func (s *Store) Claim(_ context.Context, c core.Claim) (core.Record, error) {
 		maps.DeleteFunc(s.records, func(_ core.ID, r *record) bool { return !now.Before(r.expires) })
 		s.untilSweep = len(s.records)
 	}
+	var steps map[string][]byte
 	if r := s.records[c.ID]; r != nil && now.Before(r.expires) {
 		found := r.Record
 		if found.State == core.Running && !now.Before(r.leaseEnds) {
@@ -48,8 +50,9 @@ func (s *Store) Claim(_ context.Context, c core.Claim) (core.Record, error) {
 		if found.State != core.Abandoned || found.Owner != c.Replaces {
 			return found, nil
 		}
+		steps = r.steps
 	}
-	r := &record{Record: core.Record{State: core.Running, Fingerprint: c.Fingerprint, Owner: c.Owner}}
+	r := &record{Record: core.Record{State: core.Running, Fingerprint: c.Fingerprint, Owner: c.Owner}, steps: steps}
 	r.extend(c)
 	s.records[c.ID] = r
 	return core.Record{State: core.Claimed}, nil
@@ -70,6 +73,24 @@ func (s *Store) Save(_ context.Context, c core.Claim, response []byte) error {
 // Free implements [core.Store].
 func (s *Store) Free(_ context.Context, c core.Claim) error {
 	return s.update(c, core.ErrClaimLost, func(*record) { delete(s.records, c.ID) })
+}
+
+// SaveStep implements [core.StepStore].
+func (s *Store) SaveStep(_ context.Context, c core.Claim, name string, payload []byte) error {
+	return s.update(c, core.ErrClaimLost, func(r *record) {
+		if r.steps == nil {
+			r.steps = map[string][]byte{}
+		}
+		if r.steps[name] == nil {
+			r.steps[name] = bytes.Clone(payload)
+		}
+	})
+}
+
+// LoadStep implements [core.StepStore].
+func (s *Store) LoadStep(_ context.Context, c core.Claim, name string) (payload []byte, err error) {
+	err = s.update(c, core.ErrClaimLost, func(r *record) { payload = r.steps[name] })
+	return payload, err
 }
 
 // update changes c's record if it is c's and unfinished. If it is c's and done,

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/wire"
+	"github.com/idemkit/idemkit/internal/payload"
 )
 
 // Admin implements [core.Admin] in the SQL that both databases speak. SQLite
@@ -94,7 +94,8 @@ func (f found) entry() core.Entry {
 		e.LeaseEnds = time.UnixMicro(f.LeaseUntil)
 	}
 	if len(f.Response) > 0 {
-		response, err := wire.Decode(f.Response, f.Fingerprint[:])
+		_, content, _ := payload.Decode(f.Response, f.Fingerprint[:])
+		response, err := payload.ParseResponse(content)
 		e.Status, e.Damaged = response.Status, err != nil
 	}
 	return e

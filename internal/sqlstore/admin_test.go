@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/payload"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 	"github.com/idemkit/idemkit/internal/wire"
 )
@@ -17,7 +18,7 @@ func id(key string) core.ID { return testdb.NewClaim(key).ID }
 // fill gives a store one record of each kind, and returns the stored response.
 func fill(t *testing.T, store core.Store) []byte {
 	done := testdb.NewClaim("doné")
-	response := wire.Encode(wire.Response{Status: 201, Body: []byte("answer")}, done.Fingerprint[:])
+	response := payload.EncodeResponse(wire.Response{Status: 201, Body: []byte("answer")}, done.Fingerprint[:])
 	testdb.Finish(t, store, done, response)
 	testdb.Expect(t, store, testdb.NewClaim("running"), core.Claimed)
 	abandoned := testdb.NewClaim("abandoned")

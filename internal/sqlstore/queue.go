@@ -26,6 +26,9 @@ const (
 // ErrOverloaded refuses work past [MaxWaiting].
 var ErrOverloaded = errors.New("too many requests are waiting for the store")
 
+// ErrStepTaken is the result of a [CommitStep] whose name has a payload already.
+var ErrStepTaken = errors.New("idemkit: the record already has a step of this name")
+
 // Kind is a method of [core.Store].
 type Kind string
 
@@ -35,6 +38,9 @@ const (
 	Renew Kind = "renew"
 	Save  Kind = "save"
 	Free  Kind = "free"
+	// SaveStep and CommitStep differ on a name that is taken: see [ErrStepTaken].
+	SaveStep   Kind = "save_step"
+	CommitStep Kind = "commit_step"
 )
 
 // Write is one call to a [core.Store].
@@ -42,12 +48,13 @@ type Write struct {
 	Kind     Kind
 	Claim    core.Claim
 	Digest   Digest
-	Response []byte
+	Response []byte // or a step's payload
+	Name     string // of a step
 }
 
 // NewWrite fills in the digest.
 func NewWrite(kind Kind, c core.Claim, response []byte) Write {
-	return Write{kind, c, DigestOf(c.ID), response}
+	return Write{Kind: kind, Claim: c, Digest: DigestOf(c.ID), Response: response}
 }
 
 // Result is the answer to a [Write].

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/wire"
+	"github.com/idemkit/idemkit/internal/ambient"
 )
 
 var (
@@ -30,7 +30,7 @@ var (
 type Session struct {
 	*sql.Tx // over a proxy, which leads back here
 	closeTx context.CancelFunc
-	request context.Context
+	unit    ambient.Unit
 	timeout time.Duration
 
 	started, finished chan struct{}
@@ -58,7 +58,7 @@ type Ending struct {
 // NewSession returns a session for the request whose context is ctx.
 func (l Lender) NewSession(ctx context.Context, timeout time.Duration) (*Session, error) {
 	s := &Session{
-		request: requestOf(ctx), timeout: timeout,
+		unit: ambient.From(ctx), timeout: timeout,
 		started: make(chan struct{}), finished: make(chan struct{}), ending: make(chan Ending, 1),
 	}
 	txCtx, closeTx := context.WithCancel(context.Background())
@@ -71,14 +71,10 @@ func (l Lender) NewSession(ctx context.Context, timeout time.Duration) (*Session
 	return s, nil
 }
 
-func requestOf(ctx context.Context) context.Context {
-	request, _ := ctx.Value(wire.ContextKey).(context.Context)
-	return request
-}
-
-// Serves reports whether ctx belongs to the session's own request.
+// Serves reports whether ctx belongs to the session's own request, step or Do, or
+// to one inside it.
 func (s *Session) Serves(ctx context.Context) bool {
-	return s.request != nil && s.request == requestOf(ctx)
+	return ambient.Within(ctx, s.unit)
 }
 
 // Await waits for the session's turn.
@@ -102,6 +98,13 @@ func (s *Session) Commit(c *core.Claim, response []byte) error {
 		return s.end(Ending{Commit: true})
 	}
 	save := NewWrite(Save, *c, response)
+	return s.end(Ending{Commit: true, Save: &save})
+}
+
+// CommitStep implements [core.StepTransaction].
+func (s *Session) CommitStep(c core.Claim, name string, payload []byte) error {
+	save := NewWrite(CommitStep, c, payload)
+	save.Name = name
 	return s.end(Ending{Commit: true, Save: &save})
 }
 
@@ -176,7 +179,7 @@ func (s *Session) bound(ctx context.Context) context.Context {
 		limit, cancel = context.WithDeadline(limit, deadline)
 		_ = cancel // Rows outlive this call; the end of the session releases it.
 	}
-	return wire.Rejoin(limit, ctx)
+	return ambient.Rejoin(limit, ctx)
 }
 
 // release closes c, unless the end of the session already has.

@@ -10,10 +10,6 @@ import (
 	"net/http"
 )
 
-// ContextKey finds core's state for a request. It is a string because gin's
-// and fiber's own contexts look up nothing else.
-const ContextKey = "github.com/idemkit/idemkit"
-
 // Machine is an engine as an adapter sees it.
 type Machine struct {
 	// KeyHeader is the canonical name of the header that carries the key.
@@ -140,22 +136,4 @@ func MustHaveScope(adapter string, has bool) {
 		panic(adapter + ": Options.Scope is required: use " + adapter + ".ByAuthorization for fixed API keys, " +
 			"a function that returns the caller's account id, or one that returns a constant for a public API")
 	}
-}
-
-// Rejoin returns the context for outer middleware once the handler is done:
-// its own cancellation, with the values that inner middleware added.
-func Rejoin(outer, inner context.Context) context.Context {
-	return rejoined{outer, context.WithoutCancel(inner)}
-}
-
-type rejoined struct {
-	context.Context
-	inner context.Context
-}
-
-func (r rejoined) Value(key any) any {
-	if v := r.inner.Value(key); v != nil {
-		return v
-	}
-	return r.Context.Value(key)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/idemkit/idemkit/internal/ambient"
 	"github.com/idemkit/idemkit/internal/wire"
 )
 
@@ -79,7 +80,7 @@ func (x *exchange[C]) Scope() string { return x.adapter.Scope(x.c) }
 func (x *exchange[C]) Attach(ctx context.Context) {
 	x.attached = ctx
 	x.adapter.SetContext(x.c, ctx)
-	x.fast.SetUserValue(wire.ContextKey, ctx.Value(wire.ContextKey)) // fiber's own contexts look here
+	x.fast.SetUserValue(ambient.Key, ctx.Value(ambient.Key)) // fiber's own contexts look here
 }
 
 func (x *exchange[C]) Send(response wire.Response) { x.reply.send(response) }
@@ -104,7 +105,7 @@ func (x *exchange[C]) Run(ctx context.Context, body *io.SectionReader, capture w
 		}
 		outer := x.attached
 		if inner := a.Context(c); inner != ctx {
-			outer = wire.Rejoin(outer, inner)
+			outer = ambient.Rejoin(outer, inner)
 		}
 		a.SetContext(c, outer)
 	}()

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/idemkit/idemkit/internal/ambient"
 	"github.com/idemkit/idemkit/internal/wire"
 )
 
@@ -85,7 +86,7 @@ func (x *Exchange) Leave(inner *http.Request) {
 // Rejoin is Leave for a router that hands the request back to outer middleware.
 func (x *Exchange) Rejoin(inner *http.Request) *http.Request {
 	x.Leave(inner)
-	return inner.WithContext(wire.Rejoin(x.attached, inner.Context()))
+	return inner.WithContext(ambient.Rejoin(x.attached, inner.Context()))
 }
 
 // send leaves the framing to the server, because outer middleware may yet

@@ -1,0 +1,97 @@
+// Package ambient is how a context leads to the request, step or Do that it
+// belongs to. Core puts that there, and the SQL stores read it to route a
+// statement, or to see that a wait could never end.
+package ambient
+
+import "context"
+
+// Key finds the [Unit] of a context. It is a string because gin's and fiber's
+// own contexts look up nothing else.
+const Key = "github.com/idemkit/idemkit"
+
+// Unit is a request, a step or a Do: each has a transaction of its own. Units
+// are comparable, and safe for concurrent use.
+type Unit interface {
+	// Outer returns the unit that this one runs inside, or nil.
+	Outer() Unit
+}
+
+// Joinable is a [Unit] with core's Store and Transaction, which this package
+// cannot name because core imports it. Every unit is one.
+type Joinable[Store, Tx comparable] interface {
+	Unit
+	// AtomicStore returns the engine's store, or nil unless the engine is atomic.
+	AtomicStore() Store
+	// Transaction returns the store's own transaction if the phase is [Open].
+	// It begins nothing, and does not wait for a Begin that is under way.
+	Transaction() (Tx, Phase)
+	// Begin returns the store's own transaction, beginning it as core.Tx does.
+	Begin(ctx context.Context) (Tx, error)
+}
+
+// Phase is where a unit's transaction stands.
+type Phase uint8
+
+const (
+	// Unused has no transaction so far.
+	Unused Phase = iota
+	// Open has one.
+	Open
+	// Refused has none and can begin none, though the handler is still running:
+	// it has begun to stream, or an earlier Begin failed. Begin says why.
+	Refused
+	// Over has ended and lost no write.
+	Over
+	// RolledBack has ended and lost its writes, or does not yet know that it kept them.
+	RolledBack
+)
+
+// From returns the unit that ctx belongs to, or nil.
+func From(ctx context.Context) Unit {
+	unit, _ := ctx.Value(Key).(Unit)
+	return unit
+}
+
+// Within reports whether ctx belongs to unit, or to one that runs inside it.
+func Within(ctx context.Context, unit Unit) bool {
+	for u := From(ctx); u != nil; u = u.Outer() {
+		if u == unit {
+			return true
+		}
+	}
+	return false
+}
+
+type outsideKey struct{}
+
+type outside struct{ of Unit }
+
+// Outside marks ctx as not joining the transaction of its unit. A step or a Do
+// that begins under it is a new unit, and joins its own.
+func Outside(ctx context.Context) context.Context {
+	return context.WithValue(ctx, outsideKey{}, outside{From(ctx)})
+}
+
+// IsOutside reports whether ctx has the mark of [Outside].
+func IsOutside(ctx context.Context) bool {
+	mark, ok := ctx.Value(outsideKey{}).(outside)
+	return ok && mark.of == From(ctx)
+}
+
+// Rejoin returns a context with the cancellation of outer, and the values of
+// inner before those of outer.
+func Rejoin(outer, inner context.Context) context.Context {
+	return rejoined{outer, context.WithoutCancel(inner)}
+}
+
+type rejoined struct {
+	context.Context
+	inner context.Context
+}
+
+func (r rejoined) Value(key any) any {
+	if v := r.inner.Value(key); v != nil {
+		return v
+	}
+	return r.Context.Value(key)
+}
