@@ -18,10 +18,17 @@ type Schema struct {
 	Lock string
 	// Steps[n] takes format n to n+1. A released step never changes.
 	Steps []string
+	// Additions, if set, is SQL that adds what an older release can ignore:
+	// tables, nullable columns, triggers and functions. It leaves the format as it
+	// is, so that the older release still opens the database.
+	Additions string
+	// Added is a query that counts more than zero once Additions has run.
+	Added string
 }
 
-// Check reports whether db is of the current format. It writes nothing. With
-// operator set, anything else is an error.
+// Check reports whether db can be used without Migrate. It writes nothing. With
+// operator set, any format but the current one is an error, and the additions
+// may be missing: an operator's tool creates nothing.
 func (s Schema) Check(ctx context.Context, db core.DBTX, operator bool) (current bool, err error) {
 	format, err := s.format(ctx, db)
 	switch {
@@ -31,8 +38,21 @@ func (s Schema) Check(ctx context.Context, db core.DBTX, operator bool) (current
 		return false, errors.New("the database has no idemkit tables")
 	case operator && format < len(s.Steps):
 		return false, fmt.Errorf("the database has format %d; start an upgraded server on it first", format)
+	case operator || format < len(s.Steps):
+		return operator, nil
 	}
-	return format == len(s.Steps), nil
+	return s.HasAdditions(ctx, db)
+}
+
+// HasAdditions reports whether db, which is of the current format, has all that
+// Additions creates. One that only the first release has opened does not.
+func (s Schema) HasAdditions(ctx context.Context, db core.DBTX) (bool, error) {
+	if s.Added == "" {
+		return true, nil
+	}
+	var found int
+	err := db.QueryRowContext(ctx, s.Added).Scan(&found)
+	return found > 0, err
 }
 
 func (s Schema) format(ctx context.Context, db core.DBTX) (format int, err error) {
@@ -49,7 +69,7 @@ func (s Schema) format(ctx context.Context, db core.DBTX) (format int, err error
 	return format, nil
 }
 
-// Migrate brings db to the current format in one transaction.
+// Migrate brings db to the current format, with its additions, in one transaction.
 func (s Schema) Migrate(ctx context.Context, db *sql.DB) error {
 	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	if err != nil {
@@ -70,6 +90,16 @@ func (s Schema) Migrate(ctx context.Context, db *sql.DB) error {
 			DELETE FROM idemkit_format; INSERT INTO idemkit_format VALUES (%d)`, format+1)
 		if _, err := tx.ExecContext(ctx, s.Steps[format]+stamp); err != nil {
 			return fmt.Errorf("migrate to format %d: %w", format+1, err)
+		}
+		crashpoint.Reach(crashpoint.InMigration)
+	}
+	added, err := s.HasAdditions(ctx, tx)
+	if err != nil {
+		return err
+	}
+	if !added {
+		if _, err := tx.ExecContext(ctx, s.Additions); err != nil {
+			return fmt.Errorf("add to format %d: %w", format, err)
 		}
 		crashpoint.Reach(crashpoint.InMigration)
 	}
