@@ -26,6 +26,9 @@ var errLost = errors.New("SQLite rolled the whole transaction back, after an int
 // Begin implements [core.AtomicStore]. Transactions take turns, and those that
 // wait together share a commit, each behind its own savepoint.
 func (s *Store) Begin(ctx context.Context, timeout time.Duration) (core.Transaction, error) {
+	if s.gate.heldFor(ctx) {
+		return nil, errInsideTransaction
+	}
 	session, err := s.lender.NewSession(ctx, timeout)
 	if err != nil {
 		return nil, err

@@ -39,6 +39,7 @@ func (s *Store) connect(path string, options Options) (err error) {
 		s.wal.flush = flush
 	}
 	s.app, s.own = sql.OpenDB(c), sql.OpenDB(c)
+	s.joined = s.openJoined(c, options)
 	aside := c.with("PRAGMA busy_timeout = 50")
 	aside.gate = newGate()
 	s.wal.db = sql.OpenDB(aside)
@@ -54,6 +55,9 @@ func (s *Store) connect(path string, options Options) (err error) {
 		return err
 	}
 	if s.lookup, err = s.own.Prepare(selectRecord); err != nil {
+		return err
+	}
+	if s.stepLookup, err = s.own.Prepare(selectStep); err != nil {
 		return err
 	}
 	if s.writer, err = newWriter(c, s.now); err != nil {
@@ -72,7 +76,7 @@ func (s *Store) connect(path string, options Options) (err error) {
 }
 
 func (s *Store) closePools() error {
-	return errors.Join(s.app.Close(), s.own.Close(), s.wal.db.Close())
+	return errors.Join(s.joined.Close(), s.app.Close(), s.own.Close(), s.wal.db.Close())
 }
 
 // creating keeps this process from opening a file that it has yet to close:

@@ -11,10 +11,13 @@ import (
 )
 
 var (
-	errOwnTransaction = errors.New("sqlitestore: this request holds core.Tx, and SQLite has one writer: " +
-		"write through core.Tx, not through DB()")
-	errNoTurn = errors.New("sqlitestore: a write through DB() gave up waiting for an open transaction; " +
-		"a handler that holds core.Tx, or a transaction of DB(), must write through that")
+	errOwnTransaction = errors.New("sqlitestore: this request's transaction is open, and SQLite has one writer: " +
+		"write through core.Tx or JoinedDB(), not through DB(); make a write under core.Outside before the first joined one")
+	errInsideTransaction = errors.New("sqlitestore: the transaction of the enclosing request, step or Do is open, " +
+		"and SQLite has one writer: call core.Do, or serve the inner request, before core.Tx or the first joined write")
+	errNoTurn = errors.New("sqlitestore: a write gave up waiting for an open transaction, perhaps that of its own request, " +
+		"as a write with no context does, or one under core.Outside after a joined write: " +
+		"pass the request's context to core.Tx, JoinedDB() or the *sql.Tx that is open")
 	errHeldByApp   = fmt.Errorf("a transaction or statement of DB() has held the write lock for %v", lockWait)
 	errHeldOutside = fmt.Errorf("another program has held the file's write lock for %v", lockWait)
 )
@@ -61,9 +64,16 @@ func (g *gate) tryEnter() bool {
 	}
 }
 
+// heldFor reports whether the turn is lent to the request, step or Do that ctx
+// is inside. Waiting for the turn with such a context could never end.
+func (g *gate) heldFor(ctx context.Context) bool {
+	s := g.lentTo.Load()
+	return s != nil && s.Serves(ctx)
+}
+
 // enterFor takes a turn for a write through a pool.
 func (g *gate) enterFor(ctx context.Context) error {
-	if s := g.lentTo.Load(); s != nil && s.Serves(ctx) {
+	if g.heldFor(ctx) {
 		return errOwnTransaction
 	}
 	select {

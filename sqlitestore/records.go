@@ -15,8 +15,11 @@ import (
 
 const (
 	selectRecord = `SELECT fingerprint, owner, coalesce(lease_until, 0), expires, response FROM idemkit_records WHERE digest = ?`
-	insertRecord = `INSERT OR IGNORE INTO idemkit_records (id, digest, scope, key, fingerprint, owner, lease_until, expires)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?)`
+	insertRecord = `INSERT OR IGNORE INTO idemkit_records
+		(id, digest, scope, key, fingerprint, owner, lease_until, expires, first_seen, attempts, route)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?)`
+	takeOverRecord = `UPDATE idemkit_records SET fingerprint = ?, owner = ?, lease_until = ?, expires = ?,
+		attempts = coalesce(attempts, 1) + 1, route = ? WHERE digest = ?`
 	deleteRecord = `DELETE FROM idemkit_records WHERE digest = ?`
 
 	whileOwned  = ` WHERE digest = ? AND owner = ? AND lease_until IS NOT NULL`
@@ -44,6 +47,8 @@ func (w *writer) apply(write *sqlstore.Write) (result sqlstore.Result, err error
 	switch write.Kind {
 	case sqlstore.Claim:
 		return w.claim(c, digest, now)
+	case sqlstore.SaveStep, sqlstore.CommitStep:
+		return w.saveStep(write, now)
 	case sqlstore.Renew:
 		changed, err = w.exec(renewRecord, leaseUntil, leaseUntil+retention, digest, c.Owner)
 	case sqlstore.Free:
@@ -66,8 +71,13 @@ func (w *writer) apply(write *sqlstore.Write) (result sqlstore.Result, err error
 // claim inserts first, because most keys are new.
 func (w *writer) claim(c *core.Claim, digest []byte, now int64) (sqlstore.Result, error) {
 	leaseUntil, retention := now+c.Lease.Microseconds(), c.Retention.Microseconds()
+	var route []byte // NULL if there is none
+	if c.Route != "" {
+		route = []byte(c.Route)
+	}
 	for id, tries := now+retention, 0; tries < 1000; tries++ {
-		inserted, err := w.exec(insertRecord, id, digest, c.ID.Scope[:], c.ID.Key, c.Fingerprint[:], c.Owner, leaseUntil, leaseUntil+retention)
+		inserted, err := w.exec(insertRecord, id, digest, c.ID.Scope[:], c.ID.Key, c.Fingerprint[:], c.Owner,
+			leaseUntil, leaseUntil+retention, now, route)
 		if inserted > 0 || err != nil {
 			return sqlstore.Result{Record: core.Record{State: core.Claimed}}, err
 		}
@@ -79,6 +89,9 @@ func (w *writer) claim(c *core.Claim, digest []byte, now int64) (sqlstore.Result
 			id += 1 + rand.Int64N(1000)
 		case stands:
 			return result, nil
+		case row.Expires > now:
+			_, err := w.exec(takeOverRecord, c.Fingerprint[:], c.Owner, leaseUntil, leaseUntil+retention, route, digest)
+			return sqlstore.Result{Record: core.Record{State: core.Claimed}}, err
 		default:
 			if _, err := w.exec(deleteRecord, digest); err != nil {
 				return result, err

@@ -19,4 +19,22 @@ CREATE TABLE idemkit_records (
 	response    BLOB
 );
 CREATE UNIQUE INDEX idemkit_records_digest ON idemkit_records (digest)`},
+
+	Added: `SELECT count(*) FROM sqlite_schema WHERE name = 'idemkit_steps'`,
+	// A trigger, unlike a cascade, also fires on a connection without foreign keys.
+	Additions: `
+ALTER TABLE idemkit_records ADD COLUMN first_seen INTEGER;
+ALTER TABLE idemkit_records ADD COLUMN attempts INTEGER;
+ALTER TABLE idemkit_records ADD COLUMN route BLOB;
+ALTER TABLE idemkit_records ADD COLUMN holder INTEGER;
+CREATE TABLE idemkit_steps (
+	record   INTEGER NOT NULL, -- idemkit_records.id
+	name     BLOB NOT NULL,
+	finished INTEGER NOT NULL,
+	payload  BLOB NOT NULL,
+	PRIMARY KEY (record, name)
+);
+CREATE TRIGGER idemkit_steps_leave AFTER DELETE ON idemkit_records BEGIN
+	DELETE FROM idemkit_steps WHERE record = old.id;
+END`,
 }

@@ -31,11 +31,15 @@ type Options struct {
 	// Operator opens the file for an operator's tool: it must hold the current
 	// format, and nothing is created, migrated or swept.
 	Operator bool
+	// RequireContext makes a write through [Store.JoinedDB] fail, and name its
+	// statement, unless it joins a transaction or is under [core.Outside]. It is
+	// for tests and staging, where it finds the writes that pass no context.
+	RequireContext bool
 	// Logger receives the faults of background work. The default is [slog.Default].
 	Logger *slog.Logger
 }
 
-// Store is a [core.AtomicStore], safe for concurrent use.
+// Store is a [core.AtomicStore] and a [core.StepStore], safe for concurrent use.
 type Store struct {
 	logger *slog.Logger
 	now    func() int64 // microseconds since 1970
@@ -49,8 +53,9 @@ type Store struct {
 	turns          turns
 	lender         sqlstore.Lender
 	// The app can exhaust its pool, so the store reads from another.
-	app, own *sql.DB
-	lookup   *sql.Stmt
+	app, own           *sql.DB
+	joined             *sql.DB
+	lookup, stepLookup *sql.Stmt
 
 	stop    context.CancelFunc
 	working sync.WaitGroup
@@ -110,6 +115,9 @@ func (s *Store) DB() *sql.DB { return s.app }
 
 // Claim implements [core.Store].
 func (s *Store) Claim(ctx context.Context, c core.Claim) (core.Record, error) {
+	if s.gate.heldFor(ctx) {
+		return core.Record{}, errInsideTransaction
+	}
 	start := time.Now()
 	last, replayed := s.cache.get(c.ID)
 	if replayed && start.Before(last.until) {
