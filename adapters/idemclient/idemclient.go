@@ -36,15 +36,20 @@ type Options struct {
 	// MinWait is the backoff after the first attempt. It doubles up to MaxWait,
 	// and up to half is taken off at random. The defaults are 100ms and 10s.
 	MinWait, MaxWait time.Duration
+	// RetryPlainConflict takes a write's 409 that has no code in its body for
+	// "still running", as the IETF draft sends it. It is off by default, because a
+	// handler's own conflict can look the same.
+	RetryPlainConflict bool
 }
 
 // New returns a transport for an [http.Client], safe for concurrent use.
 //
 // A request on one of Methods keeps its key or gets a random one, which then
 // shows in [http.Response.Request]. Such a request, and any GET, HEAD, OPTIONS
-// or PUT, is retried after a network error, 429, 5xx or "still running", unless
-// the response is a replay or says Stripe-Should-Retry: false. Any other
-// request is sent once. A body without GetBody is held in memory.
+// or PUT, is retried after a network error, 408, 425, 429, "still running", or a
+// 5xx that waiting can mend. Stripe-Should-Retry overrules the status of an
+// error, and a replay is never retried. Any other request is sent once. A body
+// without GetBody is held in memory.
 //
 // Retry-After is added to the backoff. The transport gives up, and returns the
 // last attempt's response or error, after MaxAttempts, when the wait would pass

@@ -40,7 +40,8 @@ func (c *call) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	response.Request = request
-	if !c.keyed || response.Body == nil || mayStream(response) {
+	judgedByCode := response.StatusCode == http.StatusConflict || response.StatusCode == http.StatusInternalServerError
+	if response.Body == nil || !judgedByCode && (!c.keyed || mayStream(response)) {
 		return response, nil
 	}
 	if c.head, err = io.ReadAll(io.LimitReader(response.Body, readAhead)); err != nil {
@@ -58,10 +59,10 @@ func (c *call) RoundTrip(request *http.Request) (*http.Response, error) {
 func mayStream(response *http.Response) bool {
 	media, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
 	isJSON := media == "application/json" || strings.HasSuffix(media, "+json")
-	return response.ContentLength <= 0 && !isJSON && response.StatusCode != http.StatusConflict
+	return response.ContentLength <= 0 && !isJSON
 }
 
-// shouldRetry also settles the wait, because one that is too long means no.
+// shouldRetry also chooses the wait, because one that is too long means no.
 func (c *call) shouldRetry(ctx context.Context, response *http.Response, err error) (bool, error) {
 	var asked time.Duration
 	if err != nil {
@@ -80,26 +81,38 @@ func (c *call) shouldRetry(ctx context.Context, response *http.Response, err err
 
 // mayChange reports whether a retry could get another answer.
 func (c *call) mayChange(response *http.Response) bool {
-	switch status := response.StatusCode; {
-	case response.Header.Get("Idempotent-Replayed") == "true", response.Header.Get("Stripe-Should-Retry") == "false":
+	if response.StatusCode < 400 || response.Header.Get("Idempotent-Replayed") == "true" {
 		return false
-	case status == http.StatusConflict:
-		return stillRunning(c.head)
+	}
+	if advice := response.Header.Get("Stripe-Should-Retry"); advice == "true" || advice == "false" {
+		return advice == "true"
+	}
+	switch response.StatusCode {
+	case http.StatusRequestTimeout, http.StatusTooEarly, http.StatusTooManyRequests:
+		return true
+	case http.StatusConflict:
+		// "Reused" and a handler's own conflict can have the status of "still running".
+		code := errorCode(c.head)
+		return code == "idempotency_key_in_use" || code == "idempotency_key_in_progress" ||
+			code == "" && c.keyed && c.options.RetryPlainConflict
+	case http.StatusInternalServerError:
+		code := errorCode(c.head)
+		return code != "idempotency_response_too_large" && code != "idempotency_misconfigured"
+	case http.StatusNotImplemented, http.StatusHTTPVersionNotSupported:
+		return false
 	default:
-		return status == http.StatusTooManyRequests || status >= 500
+		return response.StatusCode >= 500
 	}
 }
 
-// stillRunning goes by the code, because "reused" and a handler's own conflict
-// can have the same status.
-func stillRunning(body []byte) bool {
+// errorCode returns the code in problem details or in an error of Stripe's shape.
+func errorCode(body []byte) string {
 	var problem struct {
 		Code  string
 		Error struct{ Code string }
 	}
 	_ = json.Unmarshal(body, &problem) // any other body leaves the codes empty
-	code := cmp.Or(problem.Code, problem.Error.Code)
-	return code == "idempotency_key_in_use" || code == "idempotency_key_in_progress"
+	return cmp.Or(problem.Code, problem.Error.Code)
 }
 
 // retryAfter reads the header on any status; retryablehttp would not on a 409.

@@ -56,6 +56,9 @@ func onFakeClock(t *testing.T, name string, test func(*testing.T)) {
 	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
 }
 
+// draftConflict is "still running" from a server that follows the IETF draft and no more.
+const draftConflict = `{"type":"https://api.test/idempotency","title":"The first request has not ended"}`
+
 func TestWhatIsRetried(t *testing.T) {
 	const running = `{"code":"idempotency_key_in_use"}`
 	for _, c := range []struct {
@@ -66,6 +69,17 @@ func TestWhatIsRetried(t *testing.T) {
 		{"a network error", stuck{}, 12},
 		{"a gateway's 502", stuck{status: 502, body: "<html>"}, 12},
 		{"still running, whatever else the body has", stuck{status: 409, body: `{"error":"Conflict","code":"idempotency_key_in_progress"}`}, 12},
+		{"a 408", stuck{status: 408}, 12},
+		{"a 425", stuck{status: 425}, 12},
+		{"a 400 when Stripe's header says yes", stuck{status: 400, header: "Stripe-Should-Retry: true"}, 12},
+		{"a 409 when Stripe's header says yes", stuck{status: 409, header: "Stripe-Should-Retry: true", body: `{"error":{"code":"lock_timeout"}}`}, 12},
+		{"a handler's 500", stuck{status: 500, body: `{"code":"database_down"}`}, 12},
+		{"not a success, whatever Stripe's header says", stuck{status: 200, header: "Stripe-Should-Retry: true"}, 1},
+		{"not a 501", stuck{status: 501}, 1},
+		{"not a 505", stuck{status: 505}, 1},
+		{"not a response too large to store", stuck{status: 500, body: `{"code":"idempotency_response_too_large"}`}, 1},
+		{"not a misconfigured server", stuck{status: 500, body: `{"error":{"code":"idempotency_misconfigured"}}`}, 1},
+		{"not a 409 with no code", stuck{status: 409, body: draftConflict}, 1},
 		{"not a 400", stuck{status: 400, body: running}, 1},
 		{"not a 409 that only mentions the code", stuck{status: 409, body: `{"detail":"idempotency_key_in_use"}`}, 1},
 		{"not an unknown outcome", stuck{status: 409, body: `{"code":"idempotency_outcome_unknown"}`}, 1},
@@ -84,6 +98,27 @@ func TestWhatIsRetried(t *testing.T) {
 				if body, _ := io.ReadAll(response.Body); string(body) != c.answer.body {
 					t.Errorf("the caller reads %q", body)
 				}
+			}
+		})
+	}
+}
+
+func TestRetryPlainConflictCoversOnlyAWritesConflictWithNoCode(t *testing.T) {
+	for _, c := range []struct {
+		name, method string
+		answer       stuck
+		attempts     int
+	}{
+		{"the draft's", "POST", stuck{status: 409, body: draftConflict}, 12},
+		{"one with no body", "POST", stuck{status: 409}, 12},
+		{"not one with another code", "POST", stuck{status: 409, body: `{"code":"idempotency_key_reused"}`}, 1},
+		{"not a replayed one", "POST", stuck{status: 409, header: "Idempotent-Replayed: true"}, 1},
+		{"not one for a request with no key", "PUT", stuck{status: 409, body: draftConflict}, 1},
+	} {
+		onFakeClock(t, c.name, func(t *testing.T) {
+			_, err := c.answer.send(idemclient.Options{RetryPlainConflict: true}, httptest.NewRequest(c.method, "http://api.test/", nil))
+			if err != nil || len(c.answer.requests) != c.attempts {
+				t.Errorf("got %v after %d attempts, want %d", err, len(c.answer.requests), c.attempts)
 			}
 		})
 	}
