@@ -18,6 +18,9 @@ import (
 )
 
 func TestThreeRoutersOnOnePostgreSQLSurviveAKillAndADatabaseRestart(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits for a lease and a restart of PostgreSQL")
+	}
 	pgtest.Require(t)
 	postgres, err := pgtest.Start()
 	if err != nil {

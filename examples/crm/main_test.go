@@ -21,7 +21,7 @@ type (
 
 var routers = []string{"gin", "echo", "fiber"}
 
-func TestMain(m *testing.M) { exampletest.Main(m) }
+func TestMain(m *testing.M) { exampletest.Main(m, main) }
 
 func start(t *testing.T, framework string, flags ...string) *process {
 	t.Helper()

@@ -50,6 +50,9 @@ func wantExactly(t *testing.T, app *process, acknowledged []contact) {
 }
 
 func TestAThousandCreatesThroughALossyNetworkMakeAThousandContacts(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes several seconds")
+	}
 	for _, policy := range []string{"qx", "rumo"} {
 		t.Run(policy, func(t *testing.T) {
 			onEachRouter(t, func(t *testing.T, framework string) {

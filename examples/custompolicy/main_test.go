@@ -15,7 +15,7 @@ import (
 
 const secret = "the sender's secret"
 
-func TestMain(m *testing.M) { exampletest.Main(m) }
+func TestMain(m *testing.M) { exampletest.Main(m, main) }
 
 func start(t *testing.T) *exampletest.Process {
 	return exampletest.Program{Env: []string{"WEBHOOK_SECRET=" + base64.StdEncoding.EncodeToString([]byte(secret))}}.Serve(t)

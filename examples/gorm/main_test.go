@@ -7,7 +7,7 @@ import (
 	"github.com/idemkit/idemkit/examples/internal/exampletest"
 )
 
-func TestMain(m *testing.M) { exampletest.Main(m) }
+func TestMain(m *testing.M) { exampletest.Main(m, main) }
 
 func TestOrdersArePlacedOnceAndAFailedTransactionUndoesOnlyItself(t *testing.T) {
 	app := exampletest.Program{}.Serve(t)

@@ -10,7 +10,7 @@ import (
 	"github.com/idemkit/idemkit/examples/internal/exampletest"
 )
 
-func TestMain(m *testing.M) { exampletest.Main(m) }
+func TestMain(m *testing.M) { exampletest.Main(m, main) }
 
 // create calls the server at url through Stripe's SDK. Without a key, the SDK makes one.
 func create(t *testing.T, url, key, name string) (*stripe.Customer, error) {

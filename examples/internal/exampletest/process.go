@@ -5,12 +5,9 @@ package exampletest
 import (
 	"bytes"
 	"errors"
-	"log"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"syscall"
@@ -21,23 +18,16 @@ import (
 // patience bounds each wait, so that a failure ends with the program's output.
 const patience = time.Minute
 
-var binary string
+// asProgram is set in the environment of a test binary that is to be the example.
+const asProgram = "EXAMPLETEST_AS_PROGRAM"
 
-// Main builds the package under test, with the race detector if the tests have
-// it, and runs them.
-func Main(m *testing.M) {
-	dir, err := os.MkdirTemp("", "example")
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer os.RemoveAll(dir)
-	binary = filepath.Join(dir, "example")
-	build := exec.Command("go", "build", "-ldflags=-w", "-o", binary)
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		build.Args = append(build.Args, "-race")
-	}
-	if out, err := build.CombinedOutput(); err != nil {
-		log.Panicf("build the example: %v\n%s", err, out)
+// Main runs the tests, or the example's main function in a process that
+// [Program.Start] made. So the example needs no build of its own, and has the
+// race detector if its tests have.
+func Main(m *testing.M, main func()) {
+	if os.Getenv(asProgram) != "" {
+		main()
+		return
 	}
 	m.Run()
 }
@@ -76,10 +66,14 @@ func (p Program) Start(t *testing.T) *Process {
 	if p.Dir == "" {
 		p.Dir = t.TempDir()
 	}
+	binary, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
 	cmd := exec.Command(binary, p.Args...)
 	process := &Process{cmd: cmd, exited: make(chan struct{}), output: output{grew: make(chan struct{}, 1)}}
 	cmd.Dir, cmd.Stdout, cmd.Stderr = p.Dir, &process.output, &process.output
-	cmd.Env = append(append(os.Environ(), "GORACE=atexit_sleep_ms=0"), p.Env...)
+	cmd.Env = append(append(os.Environ(), asProgram+"=1", "GORACE=atexit_sleep_ms=0"), p.Env...)
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}

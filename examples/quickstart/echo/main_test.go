@@ -6,6 +6,6 @@ import (
 	"github.com/idemkit/idemkit/examples/internal/exampletest"
 )
 
-func TestMain(m *testing.M) { exampletest.Main(m) }
+func TestMain(m *testing.M) { exampletest.Main(m, main) }
 
 func TestAnOrderReplaysAfterACrash(t *testing.T) { exampletest.CheckQuickstart(t) }
