@@ -86,7 +86,10 @@ func run(s settings) (err error) {
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
 
-	engine, err := core.New(core.Config{Store: store, Policy: policy(), Atomic: true, Lease: s.lease, Observe: observe})
+	engine, err := core.New(core.Config{
+		Store: store, Policy: policy(), Atomic: true, Lease: s.lease, Observe: observe,
+		Wait: 10 * time.Second, // Few clients retry the 409 that a duplicate would get without it.
+	})
 	if err != nil {
 		return err
 	}

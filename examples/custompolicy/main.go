@@ -12,6 +12,7 @@ import (
 	"log"
 	"net/http"
 	"os"
+	"time"
 
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
@@ -20,6 +21,9 @@ import (
 	"github.com/idemkit/idemkit/examples/internal/exampleserver"
 	"github.com/idemkit/idemkit/sqlitestore"
 )
+
+// wait lets a duplicate get the first answer. Few clients would retry "still running".
+const wait = 5 * time.Second
 
 func main() { exampleserver.Main("custompolicy.db", newApp) }
 
@@ -32,8 +36,8 @@ func newApp(store *sqlitestore.Store) (http.Handler, error) {
 		CREATE TABLE IF NOT EXISTS payments (id INTEGER PRIMARY KEY, cents INTEGER NOT NULL);
 		CREATE TABLE IF NOT EXISTS inbox (id INTEGER PRIMARY KEY, event BLOB NOT NULL)`)
 	// Each route has its own rules, so its own engine. They share the store.
-	payments, paymentsErr := core.New(core.Config{Store: store, Policy: paymentPolicy(), Atomic: true})
-	events, eventsErr := core.New(core.Config{Store: store, Policy: webhookPolicy(), Atomic: true})
+	payments, paymentsErr := core.New(core.Config{Store: store, Policy: paymentPolicy(), Atomic: true, Wait: wait})
+	events, eventsErr := core.New(core.Config{Store: store, Policy: webhookPolicy(), Atomic: true, Wait: wait})
 	if err := errors.Join(schemaErr, paymentsErr, eventsErr); err != nil {
 		return nil, err
 	}

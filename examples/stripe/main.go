@@ -9,6 +9,7 @@ import (
 	"crypto/rand"
 	"log"
 	"net/http"
+	"time"
 
 	"github.com/gin-gonic/gin"
 
@@ -30,7 +31,8 @@ func newApp(store *sqlitestore.Store) (http.Handler, error) {
 	if _, err := store.DB().Exec(`CREATE TABLE IF NOT EXISTS customers (id TEXT PRIMARY KEY, name TEXT NOT NULL)`); err != nil {
 		return nil, err
 	}
-	engine, err := core.New(core.Config{Store: store, Policy: core.Stripe(), Atomic: true})
+	// stripe-go does not retry the 409 that a duplicate would get without Wait.
+	engine, err := core.New(core.Config{Store: store, Policy: core.Stripe(), Atomic: true, Wait: 10 * time.Second})
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"log"
 	"os"
+	"time"
 
 	"github.com/gin-gonic/gin"
 
@@ -19,7 +20,8 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	engine, err := core.New(core.Config{Store: store})
+	// With Wait a duplicate gets the first answer, not a 409 that few clients retry.
+	engine, err := core.New(core.Config{Store: store, Wait: 10 * time.Second})
 	if err != nil {
 		log.Fatal(err)
 	}
