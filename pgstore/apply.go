@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/idemkit/idemkit/core"
@@ -15,39 +16,59 @@ const lockWait = 5 * time.Second
 
 var errBusy = errors.New("pgstore: another transaction holds the lock on this key's row")
 
-// arguments are those of idemkit_apply. They are text and bytes because drivers
-// agree on nothing richer.
+// The kinds of write that only this store has.
+const (
+	loadStep sqlstore.Kind = "load_step"
+	probe    sqlstore.Kind = "probe"
+)
+
+// knows refuses a kind of write that the store's function would take for a Free.
+func (s *Store) knows(kind sqlstore.Kind) error {
+	if s.function == firstFunction && !slices.Contains([]sqlstore.Kind{sqlstore.Claim, sqlstore.Renew, sqlstore.Save, sqlstore.Free}, kind) {
+		return errors.New("pgstore: only the first release has opened this database; open it once without Options.Operator")
+	}
+	return nil
+}
+
+// arguments are those of the store's SQL function. They are text and bytes
+// because drivers agree on nothing richer.
 type arguments struct{ writes, data []byte }
 
 func (a *arguments) add(w *sqlstore.Write) {
 	if len(a.writes) > 0 {
 		a.writes = append(a.writes, ',')
 	}
-	c := &w.Claim
+	c, label := &w.Claim, w.Name
+	if w.Kind == sqlstore.Claim {
+		label = c.Route
+	}
 	a.writes = fmt.Appendf(a.writes,
-		`{"kind":%q,"at":%d,"key_size":%d,"response_size":%d,"lock":%d,"owner":%d,"replaces":%d,"lease":%d,"retention":%d}`,
-		w.Kind, len(a.data)+1, len(c.ID.Key), len(w.Response), int64(binary.BigEndian.Uint64(w.Digest[:])),
+		`{"kind":%q,"at":%d,"key_size":%d,"response_size":%d,"label_size":%d,"lock":%d,"owner":%d,"replaces":%d,"lease":%d,"retention":%d}`,
+		w.Kind, len(a.data)+1, len(c.ID.Key), len(w.Response), len(label), int64(binary.BigEndian.Uint64(w.Digest[:])),
 		c.Owner, c.Replaces, c.Lease.Microseconds(), c.Retention.Microseconds())
-	for _, part := range [][]byte{w.Digest[:], c.ID.Scope[:], c.Fingerprint[:], []byte(c.ID.Key), w.Response} {
+	for _, part := range [][]byte{w.Digest[:], c.ID.Scope[:], c.Fingerprint[:], []byte(c.ID.Key), w.Response, []byte(label)} {
 		a.data = append(a.data, part...)
 	}
 }
 
 func (a *arguments) list() string { return "[" + string(a.writes) + "]" }
 
-// outcome is idemkit_apply's word for one write: one of these, or a [core.State].
+// outcome is the function's word for one write: one of these, or a [core.State].
 type outcome string
 
 const (
-	outcomeOK   outcome = "ok"
-	outcomeLost outcome = "lost"
-	outcomeBusy outcome = "busy"
+	outcomeOK    outcome = "ok"
+	outcomeLost  outcome = "lost"
+	outcomeBusy  outcome = "busy"
+	outcomeTaken outcome = "taken"
 )
 
 func (o outcome) result(found core.Record) sqlstore.Result {
 	switch o {
 	case outcomeOK:
-		return sqlstore.Result{}
+		return sqlstore.Result{Record: found}
+	case outcomeTaken:
+		return sqlstore.Result{Err: sqlstore.ErrStepTaken}
 	case outcomeLost:
 		return sqlstore.Result{Err: core.ErrClaimLost}
 	case outcomeBusy:

@@ -70,7 +70,7 @@ func (s *Store) host(session *sqlstore.Session, timeout time.Duration) error {
 		})
 	}
 	if err == nil && ending.Commit {
-		if err = commit(ctx, conn, ending.Save); err == nil {
+		if err = s.commit(ctx, conn, ending.Save); err == nil {
 			return nil
 		}
 	}
@@ -86,15 +86,18 @@ func (s *Store) host(session *sqlstore.Session, timeout time.Duration) error {
 
 // commit sends a statement first even with nothing to save, because COMMIT
 // reports success for a transaction that has failed, or is already over.
-func commit(ctx context.Context, conn *sql.Conn, save *sqlstore.Write) error {
+func (s *Store) commit(ctx context.Context, conn *sql.Conn, save *sqlstore.Write) error {
 	var args arguments
 	if save != nil {
+		if err := s.knows(save.Kind); err != nil {
+			return err
+		}
 		args.add(save)
 	}
 	result := whileBusy(lockWait, func() sqlstore.Result {
 		var o sql.Null[outcome]
 		err := conn.QueryRowContext(ctx, `SELECT CASE WHEN current_setting('idemkit.open', true) = 'on'
-			THEN coalesce((SELECT outcome FROM idemkit_apply($1, $2)), 'ok') END`, args.list(), args.data).Scan(&o)
+			THEN coalesce((SELECT outcome FROM `+s.function+`($1, $2)), 'ok') END`, args.list(), args.data).Scan(&o)
 		if err != nil || !o.Valid {
 			return sqlstore.Result{Err: cmp.Or(err, errEndedByHandler)}
 		}

@@ -8,8 +8,8 @@ package pgstore
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"database/sql"
-	_ "embed" // the schema
 	"errors"
 	"fmt"
 	"log/slog"
@@ -29,13 +29,20 @@ type Options struct {
 	Operator bool
 	// Logger receives the faults of background work. The default is [slog.Default].
 	Logger *slog.Logger
+	// RequireContext makes a write through [Store.JoinedDB] fail, naming its statement,
+	// unless it joins a transaction or its context is from [core.Outside]. Set it in
+	// tests and staging, to find writes that would commit on their own.
+	RequireContext bool
 }
 
-// Store is a [core.AtomicStore], safe for concurrent use.
+// Store is a [core.AtomicStore] and a [core.StepStore], safe for concurrent use.
 type Store struct {
 	db     *sql.DB
 	queue  *sqlstore.Queue
 	lender sqlstore.Lender
+	joined *joinedPool
+	// function is the SQL function that makes the writes.
+	function string
 	// slots bounds the open transactions, and waiting counts those that want one.
 	slots   chan struct{}
 	waiting atomic.Int64
@@ -44,16 +51,6 @@ type Store struct {
 	stop    context.CancelFunc
 	working sync.WaitGroup
 	closing sync.Once
-}
-
-//go:embed format1.sql
-var format1 string
-
-// The schema is part of the format; see docs/format.md.
-var schema = sqlstore.Schema{
-	Exists: `SELECT count(*) FROM pg_class WHERE relname = 'idemkit_format' AND pg_table_is_visible(oid)`,
-	Lock:   `SELECT pg_advisory_xact_lock(29665259344849268)`, // "idemkit" in ASCII
-	Steps:  []string{format1},
 }
 
 // New creates or migrates the idemkit_ tables, in the first schema of db's search
@@ -66,18 +63,19 @@ func New(ctx context.Context, db *sql.DB, options Options) (*Store, error) {
 	if db == nil {
 		return nil, errors.New("pgstore: db is nil")
 	}
-	current, err := schema.Check(ctx, db, options.Operator)
-	if err == nil && !current {
-		err = schema.Migrate(ctx, db)
-	}
+	function, err := prepareSchema(ctx, db, options.Operator)
 	if err != nil {
 		return nil, fmt.Errorf("pgstore: %w", err)
 	}
 
 	size := cmp.Or(db.Stats().MaxOpenConnections, sqlstore.MaxWaiting)
-	s := &Store{db: db, queue: sqlstore.NewQueue(nil), lender: sqlstore.NewLender(), slots: make(chan struct{}, max(1, size-2))}
+	s := &Store{
+		db: db, function: function, queue: sqlstore.NewQueue(nil),
+		lender: sqlstore.NewLender(), slots: make(chan struct{}, max(1, size-2)),
+	}
 	s.open, s.stop = context.WithCancel(context.Background())
-	w := &writer{db: db, keep: size > 2, takeBack: s.takeBack}
+	s.joined = newJoinedPool(s, options)
+	w := &writer{db: db, query: `SELECT * FROM ` + function + `($1, $2)`, keep: size > 2, takeBack: s.takeBack}
 	s.working.Go(func() { w.commitQueued(s.queue) })
 	if !options.Operator {
 		s.working.Go(func() { sqlstore.Sweep(s.open, cmp.Or(options.Logger, slog.Default()), s.sweep) })
@@ -97,7 +95,7 @@ func (s *Store) Close() error {
 			s.slots <- struct{}{}
 		}
 	})
-	return s.lender.Close()
+	return errors.Join(s.joined.close(), s.lender.Close())
 }
 
 // DB returns the pool that [New] was given.
@@ -134,28 +132,12 @@ func (s *Store) sweep() (removed int64, held time.Duration, err error) {
 
 // Claim implements [core.Store].
 func (s *Store) Claim(_ context.Context, c core.Claim) (core.Record, error) {
-	// A rival's claim is usually a moment from its commit, which settles it.
+	// A rival's claim is usually a moment from its commit, which decides the answer.
 	result := s.do(20*time.Millisecond, sqlstore.NewWrite(sqlstore.Claim, c, nil))
 	if errors.Is(result.Err, errBusy) {
 		return core.Record{State: core.Running}, nil
 	}
 	return result.Record, result.Err
-}
-
-// takeBack undoes a claim that may have landed though its request was refused.
-// Otherwise its key, which never ran, would be held for a lease and then abandoned.
-func (s *Store) takeBack(c core.Claim) {
-	undo, deadline := s.Free, time.Now().Add(c.Lease+c.Retention)
-	if c.Replaces != 0 { // It was abandoned before, and stays so.
-		undo, c.Lease = s.Renew, 0
-	}
-	s.working.Go(func() {
-		for time.Now().Before(deadline) && sqlstore.Sleep(s.open, 250*time.Millisecond) == nil {
-			if err := undo(s.open, c); !errors.Is(err, sqlstore.ErrUnreachable) {
-				return
-			}
-		}
-	})
 }
 
 // Renew implements [core.Store].
@@ -173,6 +155,42 @@ func (s *Store) Free(_ context.Context, c core.Claim) error {
 	return s.do(lockWait, sqlstore.NewWrite(sqlstore.Free, c, nil)).Err
 }
 
+// SaveStep implements [core.StepStore].
+func (s *Store) SaveStep(_ context.Context, c core.Claim, name string, payload []byte) error {
+	return s.doStep(sqlstore.SaveStep, c, name, payload).Err
+}
+
+// LoadStep implements [core.StepStore]. It goes through the writer, which has a
+// connection even when the app holds all the others.
+func (s *Store) LoadStep(_ context.Context, c core.Claim, name string) ([]byte, error) {
+	result := s.doStep(loadStep, c, name, nil)
+	return result.Record.Response, result.Err
+}
+
+func (s *Store) doStep(kind sqlstore.Kind, c core.Claim, name string, payload []byte) sqlstore.Result {
+	w := sqlstore.NewWrite(kind, c, payload)
+	w.Name = name
+	return s.do(lockWait, w)
+}
+
+// Ready reports, for a readiness probe, whether the store can write. It commits
+// a write that leaves nothing behind, by the path that a request's claim takes.
+func (s *Store) Ready(ctx context.Context) error {
+	answer := make(chan error, 1)
+	go func() {
+		answer <- s.do(0, sqlstore.NewWrite(probe, core.Claim{ID: core.ID{Key: rand.Text()}}, nil)).Err
+	}()
+	select {
+	case err := <-answer:
+		return err
+	case <-ctx.Done():
+		return fmt.Errorf("pgstore: the database has not confirmed a write: %w", ctx.Err())
+	}
+}
+
 func (s *Store) do(patience time.Duration, w sqlstore.Write) sqlstore.Result {
+	if err := s.knows(w.Kind); err != nil {
+		return sqlstore.Result{Err: err}
+	}
 	return whileBusy(patience, func() sqlstore.Result { return s.queue.Do(w) })
 }

@@ -19,13 +19,15 @@ const callTimeout = 10 * time.Second
 
 // writer sends whatever is queued as one statement: one round trip, one commit.
 type writer struct {
-	db   *sql.DB
-	conn *sql.Conn
+	db    *sql.DB
+	conn  *sql.Conn
+	query string
 	// keep says that the pool is large enough for conn to be held between batches.
 	keep bool
-	// sent says that the batch has gone out, and so may have committed despite an error.
-	sent bool
-	// takeBack is given each claim that failed after it was sent.
+	// inDoubt says that a try of the batch went out and got no verdict. That try may
+	// have committed, or may yet.
+	inDoubt bool
+	// takeBack is given each claim that failed while its batch was in doubt.
 	takeBack func(core.Claim)
 }
 
@@ -33,17 +35,17 @@ func (w *writer) commitQueued(queue *sqlstore.Queue) {
 	defer w.release()
 	for queue.Wait() {
 		batch := queue.Take()
-		w.sent = false
-		err := w.commit(batch, false)
+		w.inDoubt = false
+		err := w.commit(batch)
 		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
-			err = w.commit(batch, true) // The connection may only have gone stale.
+			err = w.commit(batch) // The connection may only have gone stale.
 		}
 		if err != nil {
-			sqlstore.Isolate(batch, err, func(one []*sqlstore.Op) error { return w.commit(one, true) })
+			sqlstore.Isolate(batch, err, w.commit)
 		}
 		for _, op := range batch {
-			if w.sent && op.Kind == sqlstore.Claim && errors.Is(op.Err, sqlstore.ErrUnreachable) {
-				w.takeBack(op.Claim)
+			if w.inDoubt && op.Kind == sqlstore.Claim {
+				w.resolve(op)
 			}
 		}
 		if errors.Is(err, sqlstore.ErrUnreachable) {
@@ -53,8 +55,21 @@ func (w *writer) commitQueued(queue *sqlstore.Queue) {
 	}
 }
 
-// commit sends a batch. With again set, an earlier try may have committed unseen.
-func (w *writer) commit(batch []*sqlstore.Op, again bool) error {
+// resolve corrects the result of a claim that may have met its own earlier try.
+func (w *writer) resolve(op *sqlstore.Op) {
+	if errors.Is(op.Err, errBusy) { // The lock may be that try's, and then nobody is running.
+		op.Err = fmt.Errorf("pgstore: %w: the reply to a claim was lost", sqlstore.ErrUnreachable)
+	}
+	switch {
+	case op.Err != nil:
+		w.takeBack(op.Claim)
+	case op.Record.Owner == op.Claim.Owner && op.Record.State != core.Done:
+		op.Record = core.Record{State: core.Claimed}
+	}
+}
+
+// commit makes one try of a batch.
+func (w *writer) commit(batch []*sqlstore.Op) error {
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	err := w.send(ctx, batch)
@@ -67,22 +82,14 @@ func (w *writer) commit(batch []*sqlstore.Op, again bool) error {
 	case err != nil:
 		return fmt.Errorf("pgstore: %w: %w", sqlstore.ErrUnreachable, err)
 	}
-	for _, op := range batch {
-		if again && op.Record.Owner == op.Claim.Owner && op.Record.State == core.Running {
-			op.Record = core.Record{State: core.Claimed}
-		}
-	}
 	return nil
 }
 
 // isStatementFault tells what the server said of a statement from a lost
 // connection (08), a refused login (28), a shortage (53) or a shutdown (57).
 func isStatementFault(err error) bool {
-	e, ok := errors.AsType[interface {
-		error
-		SQLState() string
-	}](err)
-	return ok && len(e.SQLState()) == 5 && !slices.Contains([]string{"08", "28", "53", "57"}, e.SQLState()[:2])
+	code := sqlState(err)
+	return len(code) == 5 && !slices.Contains([]string{"08", "28", "53", "57"}, code[:2])
 }
 
 func (w *writer) send(ctx context.Context, batch []*sqlstore.Op) (err error) {
@@ -95,8 +102,8 @@ func (w *writer) send(ctx context.Context, batch []*sqlstore.Op) (err error) {
 	for _, op := range batch {
 		args.add(&op.Write)
 	}
-	w.sent = true
-	rows, err := w.conn.QueryContext(ctx, `SELECT * FROM idemkit_apply($1, $2)`, args.list(), args.data)
+	defer func() { w.inDoubt = w.inDoubt || err != nil && !isStatementFault(err) }()
+	rows, err := w.conn.QueryContext(ctx, w.query, args.list(), args.data)
 	if err != nil {
 		return err
 	}
