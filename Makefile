@@ -1,4 +1,4 @@
-.PHONY: test lint bench crash
+.PHONY: test lint bench crash powerloss
 
 test:
 	go test -race work
@@ -13,3 +13,6 @@ bench:
 
 crash:
 	go test ./internal/testing/crashtest -run TestRandomKills -kills 1000 -timeout 30m -v
+
+powerloss:
+	go test ./internal/testing/powerloss -images 10000 -timeout 30m -v

@@ -1,0 +1,175 @@
+//go:build linux && (amd64 || arm64)
+
+package powerloss
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/idemkit/idemkit/adapters/idemhttp"
+	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/sqlitestore"
+)
+
+// No table has a constraint, so nothing but idemkit stops a second row.
+const createTables = `
+CREATE TABLE orders (key TEXT, receipt TEXT);
+CREATE TABLE reservations (key TEXT, receipt TEXT);
+CREATE TABLE ballast (content BLOB);
+INSERT INTO ballast VALUES (NULL)`
+
+// route is a kind of request. A request's key starts with its route and a dash.
+type route string
+
+const (
+	// In the default mode a handler writes its row through DB().
+	defaultOrder    route = "default"
+	defaultCheckout route = "defaultsteps"
+	atomicOrder     route = "atomic"
+	atomicCheckout  route = "atomicsteps"
+	// plainWrite goes through DB(), and not through idemkit.
+	plainWrite route = "plain"
+	// ballast fills the WAL and not the database, so that checkpoints come soon and images stay small.
+	ballast route = "ballast"
+)
+
+func routeOf(key string) route {
+	name, _, _ := strings.Cut(key, "-")
+	return route(name)
+}
+
+func (r route) atomic() bool   { return r == atomicOrder || r == atomicCheckout }
+func (r route) hasSteps() bool { return r == defaultCheckout || r == atomicCheckout }
+func (r route) keyed() bool    { return r != plainWrite && r != ballast }
+
+// note is what a server tells the trace, at the moment that it happens.
+type note struct {
+	Kind       noteKind
+	Key, Value string
+}
+
+type noteKind int
+
+const (
+	// arrived is a keyed request, before its claim.
+	arrived noteKind = iota
+	// acknowledged is a 201 with its body, before its first byte leaves.
+	acknowledged
+	// unsaved is a 201 of the default mode whose save failed, which promises nothing.
+	unsaved
+	// stepSaw is a downstream key that a step was given, or a result that it returned.
+	stepSaw
+	// committed is the receipt of a row whose write through DB() has returned.
+	committed
+	// swept says that the sweep has removed expired records.
+	swept
+	noteKinds
+)
+
+// failHeader asks a checkout to answer 500 after its steps, so that a retry resumes it.
+const failHeader = "Fail-After-Steps"
+
+// app runs in the recorded servers, and again on each image.
+type app struct {
+	*sqlitestore.Store
+	tell func(note)
+	// failedSaves holds the keys for which Save has failed.
+	failedSaves sync.Map
+}
+
+func (a *app) Save(ctx context.Context, c core.Claim, response []byte) error {
+	err := a.Store.Save(ctx, c, response)
+	if err != nil {
+		a.failedSaves.Store(c.ID.Key, true)
+	}
+	return err
+}
+
+func newApp(store *sqlitestore.Store, logger *slog.Logger, tell func(note)) (http.Handler, error) {
+	a := &app{Store: store, tell: tell}
+	defaultEngine, defaultErr := core.New(core.Config{Store: a, Logger: logger})
+	atomicEngine, atomicErr := core.New(core.Config{Store: store, Logger: logger, Atomic: true})
+	if err := errors.Join(defaultErr, atomicErr); err != nil {
+		return nil, err
+	}
+	options := idemhttp.Options{Scope: func(*http.Request) string { return "caller" }}
+	inDefaultMode := idemhttp.New(defaultEngine, options)(http.HandlerFunc(a.handle))
+	inAtomicMode := idemhttp.New(atomicEngine, options)(http.HandlerFunc(a.handle))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		key := r.Header.Get("Idempotency-Key")
+		if !routeOf(key).keyed() {
+			a.handle(w, r)
+			return
+		}
+		tell(note{arrived, key, ""})
+		if w = (&witness{ResponseWriter: w, app: a, key: key}); routeOf(key).atomic() {
+			inAtomicMode.ServeHTTP(w, r)
+		} else {
+			inDefaultMode.ServeHTTP(w, r)
+		}
+	}), nil
+}
+
+// handle answers with a new receipt, and then with all that the steps saw.
+func (a *app) handle(w http.ResponseWriter, r *http.Request) {
+	ctx, key, receipt := r.Context(), r.Header.Get("Idempotency-Key"), rand.Text()
+	var seen string
+	var err error
+	switch {
+	case r.Header.Get(failHeader) != "":
+		err = errors.New("failed as asked")
+	case routeOf(key) == ballast:
+		_, err = a.DB().ExecContext(ctx, `UPDATE ballast SET content = randomblob(100000)`)
+	default:
+		if err = a.insert(ctx, "orders", key, receipt); err == nil && !routeOf(key).atomic() {
+			a.tell(note{committed, key, receipt})
+		}
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.WriteHeader(http.StatusCreated)
+	fmt.Fprint(w, receipt, " ", seen)
+}
+
+func (a *app) insert(ctx context.Context, table, key, receipt string) (err error) {
+	var db core.DBTX = a.DB()
+	if routeOf(key).atomic() {
+		if db, err = core.Tx(ctx); err != nil {
+			return err
+		}
+	}
+	_, err = db.ExecContext(ctx, `INSERT INTO `+table+` VALUES (?, ?)`, key, receipt)
+	return err
+}
+
+// witness stands between idemkit and the socket, and notes each 201.
+type witness struct {
+	http.ResponseWriter
+	app    *app
+	key    string
+	status int
+}
+
+func (w *witness) WriteHeader(status int) {
+	w.status = status
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *witness) Write(body []byte) (int, error) {
+	if w.status == http.StatusCreated {
+		kind := acknowledged
+		if _, failed := w.app.failedSaves.Load(w.key); failed && w.Header().Get("Idempotent-Replayed") == "" {
+			kind = unsaved
+		}
+		w.app.tell(note{kind, w.key, string(body)})
+	}
+	return w.ResponseWriter.Write(body)
+}

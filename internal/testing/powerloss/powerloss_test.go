@@ -1,0 +1,151 @@
+//go:build linux && (amd64 || arm64)
+
+package powerloss
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+)
+
+var (
+	images   = flag.Int("images", 100, "how many images TestAPowerCutLosesNothing checks, over all scenarios")
+	seed     = flag.Uint64("seed", 1, "decides the requests, the cuts and the fate of each page, but not the servers' timing")
+	failures = flag.Bool("failures", false, "also run the scenarios in which a sync fails")
+)
+
+// imagesPerTrace bounds the images from one trace, because a new trace finds more than a new cut.
+const imagesPerTrace = 170
+
+var (
+	defaultMode = []route{defaultOrder, defaultOrder}
+	atomicMode  = []route{atomicOrder, atomicOrder}
+)
+
+// A scenario that names no mode sends requests of both.
+var scenarios = []scenario{
+	{name: "default mode", only: defaultMode},
+	{name: "atomic mode", only: atomicMode},
+	{name: "two processes", processes: 2},
+	{name: "a long reader", role: role{Reader: true}},
+	{name: "a kill", restart: afterKill},
+	{name: "a shutdown", restart: afterShutdown},
+
+	{name: "a WAL sync fails", fault: oneWALSync},
+	{name: "a WAL sync fails beside a long reader", fault: oneWALSync, role: role{Reader: true}},
+	{name: "a WAL sync fails in one of two processes", fault: oneWALSync, processes: 2},
+	{name: "a WAL sync fails before a kill", fault: oneWALSync, restart: afterKill},
+	{name: "a WAL sync fails before a shutdown", fault: oneWALSync, restart: afterShutdown},
+	{name: "a WAL sync fails with a kill", fault: oneWALSync, restart: afterKillInSync},
+	{name: "a WAL header sync fails", fault: walHeaderSync},
+	{name: "a WAL header sync fails before a kill", fault: walHeaderSync, restart: afterKill},
+	{name: "every WAL sync fails", fault: everyWALSync},
+
+	{name: "a database sync fails", fault: oneDatabaseSync},
+	{name: "a database sync fails in one of two processes", fault: oneDatabaseSync, processes: 2},
+	{name: "a database sync fails before a kill", fault: oneDatabaseSync, restart: afterKill},
+	{name: "a database sync fails before a shutdown", fault: oneDatabaseSync, restart: afterShutdown},
+	{name: "a database sync fails with a kill", fault: oneDatabaseSync, restart: afterKillInSync},
+}
+
+// totals is what a run has checked.
+type totals struct {
+	traces, images, faulty, replays int
+	tally
+}
+
+func (a *totals) add(b totals) {
+	a.traces, a.images, a.faulty, a.replays = a.traces+b.traces, a.images+b.images, a.faulty+b.faulty, a.replays+b.replays
+	a.checkpoints, a.walStarts, a.failedSyncs = a.checkpoints+b.checkpoints, a.walStarts+b.walStarts, a.failedSyncs+b.failedSyncs
+	for kind, n := range b.notes {
+		a.notes[kind] += n
+	}
+}
+
+func (a *totals) String() string {
+	return fmt.Sprintf("%d images, %d of them faulty, replayed %d responses. Their %d traces held %d acknowledged responses, "+
+		"%d sent after a failed save, %d keys and results of steps, %d writes through DB(), %d sweeps, %d checkpoints, "+
+		"%d starts of the WAL and %d failed syncs",
+		a.images, a.faulty, a.replays, a.traces, a.notes[acknowledged], a.notes[unsaved], a.notes[stepSaw], a.notes[committed],
+		a.notes[swept], a.checkpoints, a.walStarts, a.failedSyncs)
+}
+
+func TestAPowerCutLosesNothing(t *testing.T) {
+	skipIfShort(t)
+	var all totals
+	var adding sync.Mutex
+	start := time.Now()
+	t.Cleanup(func() { t.Logf("In %v, %v", time.Since(start).Round(time.Second), &all) })
+	for i, s := range scenarios {
+		if s.fault != noFault && !*failures {
+			continue
+		}
+		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
+			random := rand.New(rand.NewPCG(*seed, uint64(i)))
+			var sum totals
+			for left := (*images + len(scenarios) - 1) / len(scenarios); left > 0; left -= imagesPerTrace {
+				r, n := s.record(t, random), min(left, imagesPerTrace)
+				s.checkTally(t, r.tally)
+				faults, replays := r.checkImages(t, random, n)
+				if len(faults) > 0 {
+					t.Errorf("%d of %d images are faulty. The first is the %v", len(faults), n, faults[0])
+				}
+				sum.add(totals{1, n, len(faults), replays, r.tally})
+			}
+			t.Log(&sum)
+			adding.Lock()
+			defer adding.Unlock()
+			all.add(sum)
+		})
+	}
+}
+
+// checkTally covers what record does not wait for.
+func (s scenario) checkTally(t *testing.T, so tally) {
+	if so.notes[committed] == 0 {
+		t.Errorf("the trace lacks steps or writes through DB(): %+v", so)
+	}
+	// Only a handler that was already running when a sync failed may answer without a saved response.
+	if so.notes[unsaved] > 2*clients*min(1, so.failedSyncs) {
+		t.Errorf("%d requests got 201 although their save failed", so.notes[unsaved])
+	}
+}
+
+func TestAPowerCutLosesResponsesUnderSkipSync(t *testing.T) {
+	skipIfShort(t)
+	t.Parallel()
+	random := rand.New(rand.NewPCG(*seed, 0))
+	faults, _ := scenario{role: role{SkipSync: true}}.record(t, random).checkImages(t, random, 30)
+	expectFaults(t, faults, 30, errLost, errWriteLost)
+}
+
+func TestAPowerCutDamagesADiskThatIgnoresSyncs(t *testing.T) {
+	skipIfShort(t)
+	t.Parallel()
+	random := rand.New(rand.NewPCG(*seed, 0))
+	r := scenario{restart: afterKill}.record(t, random)
+	r.trace = slices.DeleteFunc(r.trace, func(e event) bool { return e.kind == syncSucceeded })
+	faults, _ := r.checkImages(t, random, 100)
+	expectFaults(t, faults, 100, errLost, errDamaged)
+}
+
+func expectFaults(t *testing.T, faults []error, images int, kinds ...error) {
+	t.Logf("%d of %d images are faulty", len(faults), images)
+	for _, kind := range kinds {
+		if !errors.Is(errors.Join(faults...), kind) {
+			t.Errorf("no image showed that %v", kind)
+		}
+	}
+}
+
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("records real servers for several seconds")
+	}
+}
