@@ -6,10 +6,9 @@ test:
 lint:
 	golangci-lint run ./... ./examples/... ./benchmarks/...
 
-# About six minutes, on a machine that is doing nothing else.
+# About ten minutes and 8 GB in /var/tmp, on a machine that is doing nothing else.
 bench:
 	go run ./benchmarks -chart docs/bench.svg
-	go test ./benchmarks/server -run '^$$' -bench . -benchtime 200000x
 
 crash:
 	go test ./internal/testing/crashtest -run TestRandomKills -kills 1000 -timeout 30m -v

@@ -13,7 +13,7 @@ import (
 	"gonum.org/v1/plot/vg/vgsvg"
 )
 
-// drawChart draws a bar for each contender's requests a second.
+// drawChart draws a bar for the requests a second of idemkit and of each peer.
 func drawChart(path string, s scenario) error {
 	plot.DefaultFont.Variant, plotter.DefaultFont.Variant = "Sans", "Sans"
 	p := plot.New()
@@ -21,13 +21,16 @@ func drawChart(path string, s scenario) error {
 	var names []string
 	var values plotter.XYLabels
 	for _, c := range slices.Backward(s.contenders) {
+		if c.role == variant {
+			continue
+		}
 		rate, row := perSecond.median(c), float64(len(names))
 		bar, err := plotter.NewBarChart(plotter.Values{rate}, 22)
 		if err != nil {
 			return err
 		}
 		bar.Horizontal, bar.XMin, bar.LineStyle.Width, bar.Color = true, row, 0, color.Gray{0xb4}
-		if c.ours() {
+		if c.role == subject {
 			bar.Color = color.RGBA{0x00, 0x7d, 0x9c, 0xff}
 		}
 		p.Add(bar)

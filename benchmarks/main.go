@@ -6,6 +6,12 @@
 // Run it from inside the checkout, while nothing else runs:
 //
 //	go run ./benchmarks -scenarios new,replay -cpuprofile /tmp/profiles
+//
+// To build now and measure later, give both commands the same choice of
+// scenarios and contenders:
+//
+//	go run ./benchmarks -scenarios new -contenders idemkit,release -build bin
+//	go run ./benchmarks -scenarios new -contenders idemkit,release -built bin
 package main
 
 import (
@@ -22,25 +28,32 @@ import (
 )
 
 type settings struct {
-	scenarios, chart, profiles, dir string
-	rounds, keys, expiring          int
-	warmup, duration                time.Duration
-	oursOnly                        bool
+	scenarios, contenders              string
+	build, built, chart, profiles, dir string
+	rounds, keys, expiring             int
+	stored, burst, calls               int
+	warmup, duration                   time.Duration
 }
 
 func main() {
 	var s settings
-	flag.StringVar(&s.scenarios, "scenarios", scenarioNames(), "which to run, separated by commas")
+	flag.StringVar(&s.scenarios, "scenarios", "", "which to run, separated by commas: "+scenarioNames()+" (default all)")
+	flag.StringVar(&s.contenders, "contenders", "", "which to run, separated by commas, such as idemkit,release (default all)")
+	flag.StringVar(&s.build, "build", "", "build the servers into this folder, and measure nothing")
+	flag.StringVar(&s.built, "built", "", "measure the servers that -build left in this folder")
 	flag.IntVar(&s.rounds, "rounds", 5, "how often each contender runs")
-	flag.DurationVar(&s.duration, "duration", 2*time.Second, "the measured part of a round")
-	flag.DurationVar(&s.warmup, "warmup", 400*time.Millisecond, "the load before it")
-	flag.IntVar(&s.keys, "keys", 1_000_000, "live keys in the scenario large, whose baseline has a tenth")
-	flag.IntVar(&s.expiring, "expiring", 2000, "records that expire each second in the scenario large")
-	flag.BoolVar(&s.oursOnly, "ours", false, "leave out the peers")
+	flag.DurationVar(&s.duration, "duration", 1500*time.Millisecond, "the measured part of a round")
+	flag.DurationVar(&s.warmup, "warmup", 300*time.Millisecond, "the load before it")
+	flag.IntVar(&s.keys, "keys", 10_000_000, "live keys in the scenario full, at about 650 bytes of disk each")
+	flag.IntVar(&s.expiring, "expiring", 2000, "records that expire each second in the scenario full")
+	flag.IntVar(&s.stored, "stored", 25_000, "keys in the scenario replay")
+	flag.IntVar(&s.burst, "burst", 200, "requests at once in the scenarios checkout, bodies and responses")
+	flag.IntVar(&s.calls, "calls", 50_000, "requests in a round of the scenario micro")
 	flag.StringVar(&s.profiles, "cpuprofile", "", "a folder for a CPU profile of each round of idemkit")
 	flag.StringVar(&s.chart, "chart", "", "an SVG file for the chart of the scenario new")
 	flag.StringVar(&s.dir, "dir", "/var/tmp", "where the SQLite files go: a real disk, or fsync costs nothing")
 	flag.Parse()
+	log.SetFlags(log.Ltime)
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, s, os.Stdout)
@@ -50,27 +63,57 @@ func main() {
 	}
 }
 
+func (s settings) validate() error {
+	switch {
+	case min(s.rounds, s.expiring, s.stored, s.burst, s.calls) < 1 || s.duration <= 0:
+		return errors.New("-rounds, -duration, -expiring, -stored, -burst and -calls must be positive")
+	case s.warmup < 0:
+		return errors.New("-warmup must not be negative")
+	case s.keys < 10:
+		return errors.New("-keys must be at least 10")
+	case s.build != "" && s.built != "":
+		return errors.New("give -build or -built, not both")
+	}
+	return nil
+}
+
 func run(ctx context.Context, s settings, out io.Writer) (err error) {
-	if s.rounds < 1 || s.duration <= 0 || s.warmup < 0 || s.keys < 10 || s.expiring < 1 {
-		return errors.New("-rounds, -duration and -expiring must be positive, -warmup not negative, and -keys at least 10")
+	if err := s.validate(); err != nil {
+		return err
 	}
 	scenarios, err := chooseScenarios(s)
 	if err != nil {
 		return err
 	}
-	h := &harness{settings: s, seeded: map[int]string{}}
+	if s.build != "" {
+		return build(ctx, s.build, scenarios)
+	}
+	h := &harness{settings: s}
 	defer func() { err = errors.Join(err, h.close()) }()
-	if err := h.prepare(ctx); err != nil {
+	if err := h.prepare(ctx, scenarios); err != nil {
 		return err
 	}
-	for _, scenario := range scenarios {
-		if err := h.measure(ctx, scenario); err != nil {
-			return fmt.Errorf("%s: %w", scenario.name, err)
+	// A scenario that fails does not cost the figures of the others.
+	var measured []scenario
+	for i, scenario := range scenarios {
+		log.Printf("scenario %d of %d: %s", i+1, len(scenarios), scenario.name)
+		if failure := h.measure(ctx, scenario); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", scenario.name, failure))
+			if ctx.Err() != nil {
+				break
+			}
+			log.Printf("%s FAILED: %v", scenario.name, failure)
+			continue
+		}
+		measured = append(measured, scenario)
+		printFigures(out, scenario)
+		printTargets(out, scenario)
+		if s.chart != "" && scenario.name == charted {
+			err = errors.Join(err, drawChart(s.chart, scenario))
 		}
 	}
-	printReport(out, s, scenarios)
-	if s.chart == "" {
-		return nil
+	if len(measured) > 1 {
+		printSummary(out, s, measured)
 	}
-	return drawChart(s.chart, scenarios[0])
+	return err
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,14 +11,21 @@ import (
 
 	"github.com/idemkit/idemkit/benchmarks/internal/load"
 	"github.com/idemkit/idemkit/internal/testing/pgtest"
+	"github.com/idemkit/idemkit/internal/testing/release"
 )
 
 // briefly runs scenarios for their checks alone: the figures mean nothing.
 func briefly(t *testing.T, s settings) (report string) {
 	t.Helper()
-	s.rounds, s.duration, s.keys, s.expiring, s.dir = 1, 100*time.Millisecond, 100, 50, t.TempDir()
+	if testing.Short() {
+		t.Skip("builds the servers")
+	}
+	s.rounds, s.duration, s.dir = 1, 50*time.Millisecond, t.TempDir()
+	s.keys, s.expiring, s.stored, s.burst, s.calls = 100, 50, 100, 2, 100
 	var out strings.Builder
-	if err := run(t.Context(), s, &out); err != nil {
+	if err := run(t.Context(), s, &out); errors.Is(err, release.ErrNoHistory) {
+		t.Skip(err)
+	} else if err != nil {
 		t.Fatal(err)
 	}
 	if left, _ := os.ReadDir(s.dir); len(left) > 0 {
@@ -28,24 +36,32 @@ func briefly(t *testing.T, s settings) (report string) {
 
 func TestEveryContenderAnswersRightlyAndIsReported(t *testing.T) {
 	dir := t.TempDir()
-	s := settings{scenarios: strings.Replace(scenarioNames(), ",postgres", "", 1), chart: filepath.Join(dir, "chart.svg"), profiles: dir}
-	report := briefly(t, s)
-	for _, want := range []string{"fiber's in-memory", "12× or more", "New keys on echo", "100 live, sweeping", "disk bytes a key"} {
-		if !strings.Contains(report, want) {
-			t.Errorf("the report lacks %q:\n%s", want, report)
+	s := settings{scenarios: strings.Replace(scenarioNames(), ",postgres", "", 1), build: dir}
+	if report := briefly(t, s); report != "" {
+		t.Errorf("-build measured:\n%s", report)
+	}
+	s.build, s.built, s.chart, s.profiles = "", dir, filepath.Join(dir, "chart.svg"), dir
+	_, summary, _ := strings.Cut(briefly(t, s), "# All figures")
+	figures, targets, _ := strings.Cut(summary, "## Targets")
+	for _, want := range []string{"fiber's in-memory", "First release", "2 responses of 7 MiB", "100 live, sweeping", "Allocations"} {
+		if !strings.Contains(figures, want) {
+			t.Errorf("the figures lack %q:\n%s", want, figures)
 		}
 	}
-	if chart, err := os.ReadFile(s.chart); err != nil || !strings.Contains(string(chart), "textbook SQLite") {
+	if strings.Contains(figures, "or more") || !strings.Contains(targets, "1.3 or more") {
+		t.Errorf("the targets are not apart from the figures:\n%s", summary)
+	}
+	if chart, err := os.ReadFile(s.chart); err != nil || !strings.Contains(string(chart), "Textbook SQLite") {
 		t.Errorf("the chart lacks a contender: %v", err)
 	}
-	if profile, err := os.ReadFile(filepath.Join(dir, "new-1.prof")); len(profile) == 0 {
+	if profile, err := os.ReadFile(filepath.Join(dir, "new-idemkit-1.prof")); len(profile) == 0 {
 		t.Errorf("there is no profile: %v", err)
 	}
 }
 
 func TestThePostgreSQLContendersAnswerRightly(t *testing.T) {
 	pgtest.Require(t)
-	if report := briefly(t, settings{scenarios: "postgres"}); !strings.Contains(report, "bare insert, then update") {
+	if report := briefly(t, settings{scenarios: "postgres"}); !strings.Contains(report, "Bare insert, then update") {
 		t.Errorf("the report lacks the peer:\n%s", report)
 	}
 }
@@ -58,23 +74,25 @@ func TestATargetIsJudgedOnMedians(t *testing.T) {
 		}
 		return c
 	}
-	ours, peer := at("ours", 9000, 1, 3000), at("peer", 1000, 3000)
+	ours, rival := at("ours", 9000, 1, 3000), at("rival", 1000, 3000)
 	for _, c := range []struct {
-		target target
-		want   []string
+		comparison
+		want []string
 	}{
-		{target{perSecond, ours, peer, 1.5, 0}, []string{"peer", "1.50×", "1.5× or more", "yes"}},
-		{target{perSecond, ours, peer, 2, 0}, []string{"peer", "1.50×", "2× or more", "NO"}},
-		{target{perSecond, ours, nil, 0, 150}, []string{"", "3,000", "150 or less", "NO"}},
+		{comparison{perSecond, ours, rival, 1.5, 0}, []string{"1.50×", "1.5 or more", "yes"}},
+		{comparison{perSecond, ours, rival, 2, 0}, []string{"1.50×", "2 or more", "NO"}},
+		{comparison{perSecond, ours, nil, 0, 150}, []string{"3,000", "150 or less", "NO"}},
 	} {
-		if got := c.target.cells()[1:]; !slices.Equal(got, c.want) {
+		if got := append(c.cells()[3:], c.verdict()...); !slices.Equal(got, c.want) {
 			t.Errorf("got %q, want %q", got, c.want)
 		}
 	}
 }
 
-func TestAnUnknownScenarioIsNamed(t *testing.T) {
-	if _, err := chooseScenarios(settings{scenarios: "new,old"}); err == nil || !strings.Contains(err.Error(), `"old"`) {
-		t.Errorf("got %v", err)
+func TestAnUnknownScenarioOrContenderIsNamed(t *testing.T) {
+	for _, s := range []settings{{scenarios: "new,old"}, {contenders: "idemkit,old"}} {
+		if _, err := chooseScenarios(s); err == nil || !strings.Contains(err.Error(), `"old"`) {
+			t.Errorf("%+v gave %v", s, err)
+		}
 	}
 }

@@ -13,15 +13,18 @@ import (
 
 // server is a contender's process. It ends with its input, so never outlives ours.
 type server struct {
-	addr string
-	cmd  *exec.Cmd
-	in   io.Closer
-	out  io.Reader
+	// greeting is the first line that it printed: as a rule, its address.
+	greeting string
+	cmd      *exec.Cmd
+	in       io.Closer
+	out      io.Reader
 }
 
-func startServer(ctx context.Context, binary string, args []string) (s *server, err error) {
+func startServer(ctx context.Context, binary, dir string, args []string) (s *server, err error) {
 	s = &server{cmd: exec.CommandContext(ctx, binary, args...)}
 	s.cmd.Stderr = os.Stderr
+	// No variable of ours may tune a contender, or point a peer at its maker's cloud.
+	s.cmd.Env = []string{"TMPDIR=" + dir}
 	if s.in, err = s.cmd.StdinPipe(); err != nil {
 		return nil, err
 	}
@@ -31,7 +34,7 @@ func startServer(ctx context.Context, binary string, args []string) (s *server, 
 	if err := s.cmd.Start(); err != nil {
 		return nil, err
 	}
-	if _, err := fmt.Fscanln(s.out, &s.addr); err != nil {
+	if _, err := fmt.Fscanln(s.out, &s.greeting); err != nil {
 		s.kill()
 		return nil, fmt.Errorf("the server did not start: %w", err)
 	}

@@ -3,10 +3,10 @@ package main
 import (
 	"fmt"
 	"io"
+	"math"
 	"runtime"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
@@ -19,12 +19,15 @@ type figure struct {
 }
 
 var (
-	perSecond  = figure{"requests/s", func(r round) float64 { return r.PerSecond }}
-	p50        = figure{"p50 ms", func(r round) float64 { return r.P50.Seconds() * 1000 }}
-	p99        = figure{"p99 ms", func(r round) float64 { return r.P99.Seconds() * 1000 }}
-	peakMemory = figure{"peak MiB", func(r round) float64 { return r.peakMiB }}
-	swept      = figure{"records swept a round", func(r round) float64 { return r.swept }}
-	diskPerKey = figure{"disk bytes a key", func(r round) float64 { return r.diskPerKey }}
+	perSecond   = figure{"Requests/s", func(r round) float64 { return r.PerSecond }}
+	p50         = figure{"p50 ms", func(r round) float64 { return r.P50.Seconds() * 1000 }}
+	p99         = figure{"p99 ms", func(r round) float64 { return r.P99.Seconds() * 1000 }}
+	elapsed     = figure{"Total ms", func(r round) float64 { return r.Elapsed.Seconds() * 1000 }}
+	peakMemory  = figure{"Peak MiB", func(r round) float64 { return math.Round(r.peakMiB) }}
+	swept       = figure{"Swept a round", func(r round) float64 { return r.swept }}
+	diskPerKey  = figure{"Disk bytes a key", func(r round) float64 { return r.diskPerKey }}
+	nanoseconds = figure{"Nanoseconds", func(r round) float64 { return r.nanoseconds }}
+	allocations = figure{"Allocations", func(r round) float64 { return r.allocations }}
 )
 
 func (f figure) sorted(c *contender) []float64 {
@@ -41,60 +44,127 @@ func (f figure) median(c *contender) float64 {
 	return (v[(len(v)-1)/2] + v[len(v)/2]) / 2
 }
 
-// printReport writes two Markdown tables that also read well in a terminal.
-func printReport(out io.Writer, s settings, scenarios []scenario) {
-	fmt.Fprintf(out, "\n%s on %s/%s with %d CPUs. Medians of %d rounds of %v. On fiber v2 at 64 connections, unless a row says otherwise.\n",
-		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), s.rounds, s.duration)
-	var figures, targets [][]string
-	for _, scenario := range scenarios {
-		for _, c := range scenario.contenders {
-			rates := perSecond.sorted(c)
-			figures = append(figures, []string{scenario.title, c.name,
-				number(perSecond.median(c)), number(rates[0]) + " to " + number(rates[len(rates)-1]),
-				number(p50.median(c)), number(p99.median(c)), number(peakMemory.median(c))})
-		}
-		for _, t := range scenario.targets {
-			targets = append(targets, append([]string{scenario.title}, t.cells()...))
-		}
-	}
-	printTable(out, []string{"Work", "Contender", perSecond.name, "range", p50.name, p99.name, peakMemory.name}, figures)
-	printTable(out, []string{"Work", "Figure", "Against", "Result", "Target", "Met"}, targets)
+// table is one of those in docs/performance.md. Its first figure is shown with its range.
+type table struct {
+	heading string
+	figures []figure
 }
 
-func (t target) cells() []string {
-	value, against, unit := t.figure.median(t.of), "", ""
-	if t.against != nil {
-		value, against, unit = value/t.figure.median(t.against), t.against.name, "×"
+var (
+	loadTable  = &table{"Under load", []figure{perSecond, p50, p99, peakMemory}}
+	fullTable  = &table{"A full store", []figure{perSecond, p99, peakMemory, swept, diskPerKey}}
+	burstTable = &table{"Bursts and large bodies", []figure{elapsed, peakMemory}}
+	microTable = &table{"One request", []figure{nanoseconds, allocations}}
+)
+
+func printSummary(out io.Writer, s settings, scenarios []scenario) {
+	fmt.Fprintf(out, "\n# All figures\n\n%s on %s/%s with %d CPUs. Medians of %d rounds of %v.\n",
+		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), s.rounds, s.duration)
+	printFigures(out, scenarios...)
+	printTargets(out, scenarios...)
+}
+
+// printFigures writes the tables of docs/performance.md, under its headings.
+func printFigures(out io.Writer, scenarios ...scenario) {
+	var ratios [][]string
+	for _, s := range scenarios {
+		for _, c := range s.comparisons {
+			if c.against != nil {
+				ratios = append(ratios, append([]string{s.title}, c.cells()...))
+			}
+		}
 	}
-	bound, met := "", ""
-	verdicts := map[bool]string{true: "yes", false: "NO"}
-	switch {
-	case t.atLeast > 0:
-		bound, met = fmt.Sprint(t.atLeast, unit, " or more"), verdicts[value >= t.atLeast]
-	case t.atMost > 0:
-		bound, met = fmt.Sprint(t.atMost, unit, " or less"), verdicts[value <= t.atMost]
+	printTable(out, "Ratios", []string{"Work", "Contender", "Against", "Figure"}, []string{"Ratio"}, ratios)
+
+	for _, t := range []*table{loadTable, fullTable, burstTable, microTable} {
+		var rows [][]string
+		for _, s := range scenarios {
+			if s.table == t {
+				rows = append(rows, t.rows(s)...)
+			}
+		}
+		var columns []string
+		for _, f := range t.figures {
+			columns = append(columns, f.name)
+		}
+		printTable(out, t.heading, []string{"Work", "Contender"}, slices.Insert(columns, 1, "Range"), rows)
 	}
-	return []string{t.figure.name, against, number(value) + unit, bound, met}
+}
+
+func (t *table) rows(s scenario) (rows [][]string) {
+	for _, c := range s.contenders {
+		row := []string{s.title, c.name}
+		if len(rows) > 0 {
+			row[0] = ""
+		}
+		for _, f := range t.figures {
+			row = append(row, number(f.median(c)))
+		}
+		span := "one round"
+		if all := t.figures[0].sorted(c); len(all) > 1 {
+			span = number(all[0]) + " to " + number(all[len(all)-1])
+		}
+		rows = append(rows, slices.Insert(row, 3, span))
+	}
+	return rows
+}
+
+// printTargets is for those who tune idemkit, and has no place in the docs.
+func printTargets(out io.Writer, scenarios ...scenario) {
+	var rows [][]string
+	for _, s := range scenarios {
+		for _, c := range s.comparisons {
+			if c.atLeast > 0 || c.atMost > 0 {
+				rows = append(rows, slices.Concat([]string{s.name}, c.cells(), c.verdict()))
+			}
+		}
+	}
+	printTable(out, "Targets (not for the docs)", []string{"Scenario", "Contender", "Against", "Figure"}, []string{"Result", "Target", "Met"}, rows)
+}
+
+func (c comparison) value() float64 {
+	if c.against == nil {
+		return c.figure.median(c.of)
+	}
+	return c.figure.median(c.of) / c.figure.median(c.against)
+}
+
+func (c comparison) cells() []string {
+	if c.against == nil {
+		return []string{c.of.name, "", c.figure.name, number(c.value())}
+	}
+	return []string{c.of.name, c.against.name, c.figure.name, fmt.Sprintf("%.2f×", c.value())}
+}
+
+func (c comparison) verdict() []string {
+	bound, met := english.Sprint(c.atLeast, " or more"), c.value() >= c.atLeast
+	if c.atMost > 0 {
+		bound, met = english.Sprint(c.atMost, " or less"), c.value() <= c.atMost
+	}
+	if met {
+		return []string{bound, "yes"}
+	}
+	return []string{bound, "NO"}
 }
 
 // english groups the digits of a number.
 var english = message.NewPrinter(language.English)
 
 func number(v float64) string {
-	if v >= 100 {
+	if v >= 100 || v == math.Trunc(v) {
 		return english.Sprintf("%.0f", v)
 	}
 	return fmt.Sprintf("%.2f", v)
 }
 
-func printTable(out io.Writer, head []string, rows [][]string) {
+// printTable writes Markdown, unpadded so that its lines fit the docs.
+func printTable(out io.Writer, heading string, words, numbers []string, rows [][]string) {
 	if len(rows) == 0 {
 		return
 	}
-	fmt.Fprintln(out)
-	table := tabwriter.NewWriter(out, 0, 0, 1, ' ', 0)
-	for _, row := range append([][]string{head, slices.Repeat([]string{"---"}, len(head))}, rows...) {
-		fmt.Fprintf(table, "| %s\t|\n", strings.Join(row, "\t| "))
+	fmt.Fprintf(out, "\n## %s\n\n| %s |\n", heading, strings.Join(slices.Concat(words, numbers), " | "))
+	fmt.Fprintf(out, "|%s%s\n", strings.Repeat("---|", len(words)), strings.Repeat("--:|", len(numbers)))
+	for _, row := range rows {
+		fmt.Fprintf(out, "| %s |\n", strings.Join(row, " | "))
 	}
-	table.Flush()
 }

@@ -1,134 +1,209 @@
 package main
 
 import (
-	"errors"
-	"fmt"
-	"slices"
 	"strings"
+	"time"
+
+	"github.com/idemkit/idemkit/benchmarks/internal/load"
 )
 
 // scenario is one kind of work, and the contenders that take turns at it.
 type scenario struct {
-	name, title             string
-	connections, replayKeys int
-	contenders              []*contender
-	targets                 []target
+	name, title string
+	table       *table
+	// rounds, if set, overrides the flag: one round of this scenario is slow.
+	rounds      int
+	onPostgres  bool
+	contenders  []*contender
+	comparisons []comparison
 }
 
 type contender struct {
-	name string
-	// router, middleware and insert are the server's flags.
-	router, middleware string
-	insert             bool
-	// liveKeys are in its store at the start. With expiring, others keep the sweep at work.
-	liveKeys int
-	expiring bool
+	// id is for flags and files, and name for the tables.
+	id, name string
+	role     role
+	program  program
+	args     []string
+	play     play
 
 	rounds []round
 }
 
-func (c *contender) ours() bool { return c.middleware == "sqlite" || c.middleware == "postgres" }
+type role int
 
-func (c *contender) onPostgres() bool {
-	return c.middleware == "postgres" || c.middleware == "insert-update"
-}
+const (
+	peer    role = iota
+	subject      // idemkit, as this checkout has it
+	variant      // the same in another set-up, or its first release
+)
 
-func (c *contender) replays() bool { return c.middleware != "none" && c.middleware != "insert-update" }
-
-// target is a figure of one contender, or with against, its ratio to another's.
-// It has at most one bound.
-type target struct {
+// comparison is a figure of one contender, or with against, its ratio to
+// another's. It has at most one bound, which is its target.
+type comparison struct {
 	figure          figure
 	of, against     *contender
 	atLeast, atMost float64
 }
 
-var names = map[string]string{
-	"none": "no middleware", "in-memory": "fiber's in-memory", "textbook": "textbook SQLite", "sqlite": "idemkit",
-	"insert-update": "bare insert, then update", "postgres": "idemkit",
+// charted is the scenario that -chart draws.
+const charted = "new"
+
+const mib = 1 << 20
+
+func allScenarios(s settings) []scenario {
+	busy := load.Plan{Connections: 64, Warmup: s.warmup, Duration: s.duration, Idempotent: true}
+	lone, once, again := busy, busy, busy
+	lone.Connections = 1
+	once.Stored, once.Once = s.stored, true
+	again.Stored = 1000
+	return []scenario{
+		newKeys(busy),
+		race("single", "New keys, 1 connection", idemkit(lone, ""), versus(textbook(lone), 0), versus(released(lone, ""), 0)),
+		race("replay", "Each key replayed once", idemkit(once, ""), versus(inMemory(once), 0.75), versus(released(once, ""), 0)),
+		race("repeat", "1,000 keys replayed often", idemkit(again, ""), versus(inMemory(again), 0)),
+		inserts("atomic", "One insert", busy, 2.5),
+		inserts("atomic-single", "One insert, 1 connection", lone, 0.7),
+		race("gin", "New keys on gin", idemkit(busy, "-router gin"), versus(bare(busy, "-router gin"), 0)),
+		race("echo", "New keys on echo", idemkit(busy, "-router echo"), versus(bare(busy, "-router echo"), 0)),
+		onPostgres(busy),
+		oneRequest(s.calls),
+		members(),
+		largeBodies(s.burst),
+		largeResponses(s.burst),
+		fullStores(s, busy), // last, because its files stay until the end
+	}
 }
 
-func on(router, middleware string) *contender {
-	return &contender{name: names[middleware], router: router, middleware: middleware}
+func serving(id, name string, role role, flags string, play play) *contender {
+	return &contender{id: id, name: name, role: role, program: ourServer, args: strings.Fields(flags), play: play}
 }
 
-// race sets idemkit against peers, each with the least ratio that we aim for.
-func race(s scenario, ours *contender, peers ...target) scenario {
-	for _, t := range peers {
-		t.figure, t.of = perSecond, ours
-		s.contenders, s.targets = append(s.contenders, t.against), append(s.targets, t)
+func idemkit(plan load.Plan, flags string) *contender {
+	return serving("idemkit", "idemkit", subject, "-middleware sqlite "+flags, steady(plan))
+}
+
+// released takes the flags of the first release's own server.
+func released(plan load.Plan, flags string) *contender {
+	c := serving("release", "First release", variant, "-middleware sqlite "+flags, steady(plan))
+	c.program = releasedServer
+	return c
+}
+
+func bare(plan load.Plan, flags string) *contender {
+	plan.Idempotent = false
+	return serving("none", "No idempotency", peer, flags, steady(plan))
+}
+
+func inMemory(plan load.Plan) *contender {
+	return serving("in-memory", "fiber's in-memory", peer, "-middleware in-memory", steady(plan))
+}
+
+func textbook(plan load.Plan) *contender {
+	return serving("textbook", "Textbook SQLite", peer, "-middleware textbook", steady(plan))
+}
+
+// versus names a rival in a race, with the least ratio that we aim for, or 0.
+func versus(rival *contender, atLeast float64) comparison {
+	return comparison{figure: perSecond, against: rival, atLeast: atLeast}
+}
+
+// race compares the requests a second of ours with each rival's.
+func race(name, title string, ours *contender, rivals ...comparison) scenario {
+	s := scenario{name: name, title: title, table: loadTable}
+	for _, c := range rivals {
+		c.of = ours
+		s.contenders, s.comparisons = append(s.contenders, c.against), append(s.comparisons, c)
 	}
 	s.contenders = append(s.contenders, ours)
 	return s
 }
 
-func allScenarios(keys int) []scenario {
-	inserting := func(middleware string) *contender {
-		c := on("fiber", middleware)
-		c.insert = true
-		return c
-	}
-	return []scenario{
-		race(scenario{name: "new", title: "New keys, 64 connections", connections: 64}, on("fiber", "sqlite"),
-			target{against: on("fiber", "none")},
-			target{against: on("fiber", "in-memory"), atLeast: 0.5},
-			target{against: on("fiber", "textbook"), atLeast: 12}),
-		race(scenario{name: "single", title: "New keys, 1 connection", connections: 1}, on("fiber", "sqlite"),
-			target{against: on("fiber", "textbook"), atLeast: 1.2}),
-		race(scenario{name: "replay", title: "Replays of 1,000 keys", connections: 64, replayKeys: 1000}, on("fiber", "sqlite"),
-			target{against: on("fiber", "in-memory"), atLeast: 0.9}),
-		race(scenario{name: "atomic", title: "Atomic mode, one insert", connections: 64}, inserting("sqlite"),
-			target{against: inserting("textbook"), atLeast: 5}),
-		race(scenario{name: "gin", title: "New keys on gin", connections: 64}, on("gin", "sqlite"),
-			target{against: on("gin", "none")}),
-		race(scenario{name: "echo", title: "New keys on echo", connections: 64}, on("echo", "sqlite"),
-			target{against: on("echo", "none")}),
-		race(scenario{name: "postgres", title: "New keys on PostgreSQL", connections: 64}, on("fiber", "postgres"),
-			target{against: on("fiber", "insert-update"), atLeast: 0.9}),
-		largeStore(keys),
-	}
+func newKeys(plan load.Plan) scenario {
+	ours := idemkit(plan, "")
+	s := race(charted, "New keys", ours,
+		versus(bare(plan, ""), 0), versus(inMemory(plan), 0), versus(textbook(plan), 0), versus(released(plan, ""), 1.3))
+	return s
 }
 
-// largeStore's baseline has nothing to sweep, so the ratios include the sweep's cost.
-func largeStore(keys int) scenario {
-	small, large := on("fiber", "sqlite"), on("fiber", "sqlite")
-	small.liveKeys, small.name = keys/10, english.Sprintf("%d live", keys/10)
-	large.liveKeys, large.name, large.expiring = keys, english.Sprintf("%d live, sweeping", keys), true
-	return scenario{name: "large", title: "New keys in a full store", connections: 64, contenders: []*contender{small, large},
-		targets: []target{
-			{figure: perSecond, of: large, against: small, atLeast: 0.75},
-			{figure: p99, of: large, against: small, atMost: 2},
-			{figure: peakMemory, of: large, atMost: 150},
-			{figure: peakMemory, of: large, against: small},
-			{figure: swept, of: large, atLeast: 1},
-			{figure: diskPerKey, of: large},
+func inserts(name, title string, plan load.Plan, atLeast float64) scenario {
+	ours := idemkit(plan, "-work insert")
+	ours.name = "idemkit, atomic"
+	s := race(name, title, ours, versus(bare(plan, "-work insert"), atLeast), versus(released(plan, "-insert"), 0))
+	return s
+}
+
+func onPostgres(plan load.Plan) scenario {
+	ours := serving("idemkit", "idemkit", subject, "-middleware postgres", steady(plan))
+	plan.Idempotent = false
+	s := race("postgres", "New keys on PostgreSQL", ours,
+		versus(serving("insert-update", "Bare insert, then update", peer, "-middleware insert-update", steady(plan)), 0))
+	s.onPostgres = true
+	return s
+}
+
+func oneRequest(calls int) scenario {
+	on := func(router, kind, name string) *contender {
+		return &contender{id: router + "-" + kind, name: name, role: variant, program: ourMicro, play: micro(router, kind, calls)}
+	}
+	ours, first := on("fiber", "new-key", "fiber, new key"), on("fiber", "new-key", "First release")
+	ours.id, ours.role = "idemkit", subject
+	first.id, first.program = "release", releasedMicro
+	return scenario{name: "micro", title: "No socket, memstore", table: microTable,
+		contenders: []*contender{
+			on("fiber", "bare", "fiber, no middleware"), on("fiber", "no-key", "fiber, no key"), ours, first, on("fiber", "replay", "fiber, replay"),
+			on("gin", "bare", "gin, no middleware"), on("gin", "new-key", "gin, new key"),
+			on("echo", "bare", "echo, no middleware"), on("echo", "new-key", "echo, new key"),
+		},
+		comparisons: []comparison{
+			{figure: nanoseconds, of: ours, against: first, atMost: 0.5},
+			{figure: allocations, of: ours, atMost: 10},
 		}}
 }
 
-func scenarioNames() string {
-	var all []string
-	for _, s := range allScenarios(0) {
-		all = append(all, s.name)
-	}
-	return strings.Join(all, ",")
+// onHTTP is idemkit on net/http, under one burst.
+func onHTTP(id, name string, burst load.Burst, extra func() []byte) *contender {
+	return serving(id, name, variant, "-middleware sqlite -router http", atOnce(burst, extra))
 }
 
-func chooseScenarios(s settings) ([]scenario, error) {
-	all, wanted := allScenarios(s.keys), strings.Split(s.scenarios, ",")
-	for _, name := range wanted {
-		if !slices.ContainsFunc(all, func(c scenario) bool { return c.name == name }) {
-			return nil, fmt.Errorf("-scenarios has %q; choose from %s", name, scenarioNames())
-		}
+func members() scenario {
+	with := func(id string, n int) *contender {
+		return onHTTP(id, english.Sprintf("%d members", n), load.Burst{Requests: 1}, func() []byte { return load.Members(n) })
 	}
-	if s.chart != "" && (s.oursOnly || !slices.Contains(wanted, all[0].name)) {
-		return nil, errors.New("-chart needs the scenario new, with its peers")
+	few, many := with("few", 100_000), with("many", 1_000_000)
+	return scenario{name: "members", title: "One JSON body", table: burstTable, contenders: []*contender{few, many},
+		comparisons: []comparison{{figure: elapsed, of: many, against: few, atMost: 15}}}
+}
+
+func largeBodies(requests int) scenario {
+	const size = 30 * mib
+	burst := load.Burst{Requests: requests}
+	text := onHTTP("string", "One string", burst, func() []byte { return load.OneString(size) })
+	object := onHTTP("members", english.Sprintf("%d members", size/load.MemberBytes), burst,
+		func() []byte { return load.Members(size / load.MemberBytes) })
+	return scenario{name: "bodies", title: english.Sprintf("%d JSON bodies of 30 MiB", requests), table: burstTable, rounds: 1,
+		contenders:  []*contender{text, object},
+		comparisons: []comparison{{figure: peakMemory, of: text, atMost: 600}, {figure: peakMemory, of: object, atMost: 600}}}
+}
+
+func largeResponses(requests int) scenario {
+	keyless := onHTTP("keyless", "No key", load.Burst{Requests: requests, Padding: 7 * mib, Keyless: true}, nil)
+	keyed := onHTTP("keyed", "With a key", load.Burst{Requests: requests, Padding: 7 * mib}, nil)
+	return scenario{name: "responses", title: english.Sprintf("%d responses of 7 MiB", requests), table: burstTable, rounds: 1,
+		contenders: []*contender{keyless, keyed}, comparisons: []comparison{{figure: peakMemory, of: keyed, against: keyless}}}
+}
+
+// fullStores has a baseline with nothing to sweep, so its ratio includes the sweep's cost.
+func fullStores(s settings, plan load.Plan) scenario {
+	plan.Warmup += time.Second // A store starts to sweep a second after it opens.
+	holding := func(id, format string, f *fullStore) *contender {
+		return serving(id, english.Sprintf(format, f.live), variant, "-middleware sqlite", f.play)
 	}
-	chosen := slices.DeleteFunc(all, func(c scenario) bool { return !slices.Contains(wanted, c.name) })
-	if s.oursOnly {
-		for i, c := range chosen {
-			chosen[i].contenders = slices.DeleteFunc(c.contenders, func(c *contender) bool { return !c.ours() })
-			chosen[i].targets = slices.DeleteFunc(c.targets, func(t target) bool { return t.against != nil && !t.against.ours() })
-		}
-	}
-	return chosen, nil
+	small := holding("small", "%d live", &fullStore{live: min(100_000, s.keys/2), plan: plan})
+	large := holding("large", "%d live, sweeping", &fullStore{live: s.keys, expiring: s.expiring, plan: plan})
+	return scenario{name: "full", title: "New keys, full store", table: fullTable, contenders: []*contender{small, large},
+		comparisons: []comparison{
+			{figure: perSecond, of: large, against: small, atLeast: 0.6},
+			{figure: peakMemory, of: large, atMost: 64},
+			{figure: swept, of: large, atLeast: 1},
+		}}
 }

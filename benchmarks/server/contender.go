@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"sync/atomic"
 
@@ -15,89 +14,76 @@ import (
 	"github.com/idemkit/idemkit/sqlitestore"
 )
 
-const (
-	keyHeader      = "Idempotency-Key"
-	createContacts = `CREATE TABLE contacts (id INTEGER PRIMARY KEY, body BLOB NOT NULL)`
-	insertContact  = `INSERT INTO contacts (body) VALUES (?)`
-)
+const keyHeader = "Idempotency-Key"
 
 // contender is the handler, behind our engine, a peer's middleware or nothing.
 type contender struct {
+	options
 	engine    *core.Engine
 	fiberOnly fiber.Handler
-	// insert, if set, is the handler's write to db.
-	insert func(ctx context.Context, body []byte) error
-	db     *sql.DB
-	close  func() error
-	runs   atomic.Uint64
+	db        *sql.DB
+	close     func() error
+	runs      atomic.Uint64
+
+	// before, if set, is what the handler does before it answers, and check
+	// finds out at the end whether each run did it exactly once.
+	before func(ctx context.Context, body []byte) error
+	check  func() error
 }
 
-func newContender(middleware, source string, insert bool) (*contender, error) {
-	c := &contender{close: func() error { return nil }}
-	if insert && middleware != "textbook" && middleware != "sqlite" {
-		return nil, errors.New("-insert needs -middleware textbook or sqlite")
+func newContender(o options) (*contender, error) {
+	c := &contender{options: o, close: func() error { return nil }}
+	if o.work != "" && o.middleware != "sqlite" && (o.work != "insert" || o.middleware != "none") {
+		return nil, fmt.Errorf("-work %q does not run behind -middleware %q", o.work, o.middleware)
 	}
-	switch middleware {
+	switch o.middleware {
 	case "none":
+		if o.work == "insert" {
+			return c, c.insertPlainly(o.db)
+		}
 		return c, nil
 	case "in-memory":
 		c.fiberOnly = idempotency.New(idempotency.Config{KeyHeader: keyHeader})
 		return c, nil
 	case "textbook":
-		return c, c.useTextbook(source, insert)
+		return c, c.useTextbook(o.db)
 	case "sqlite":
-		return c, c.useSQLite(source, insert)
+		return c, c.useSQLite(o.db)
 	case "insert-update":
-		return c, c.useInsertUpdate(source)
+		return c, c.useInsertUpdate(o.db)
 	case "postgres":
-		return c, c.usePostgres(source)
+		return c, c.usePostgres(o.db)
 	}
-	return nil, fmt.Errorf("-middleware %q is unknown", middleware)
+	return nil, fmt.Errorf("-middleware %q is unknown", o.middleware)
 }
 
-// useSQLite is idemkit with every default, so with an fsync before each answer.
-func (c *contender) useSQLite(path string, insert bool) error {
+// useSQLite is idemkit with the store's defaults, so with an fsync before each answer.
+func (c *contender) useSQLite(path string) error {
 	store, err := sqlitestore.Open(path, sqlitestore.Options{})
 	if err != nil {
 		return err
 	}
 	c.db, c.close = store.DB(), store.Close
-	if insert {
-		if _, err := c.db.Exec(createContacts); err != nil {
-			return err
-		}
-		c.insert = func(ctx context.Context, body []byte) error {
-			tx, err := core.Tx(ctx)
-			if err == nil {
-				_, err = tx.ExecContext(ctx, insertContact, body)
-			}
-			return err
-		}
+	config := core.Config{Store: store}
+	switch c.work {
+	case "":
+	case "insert":
+		config.Atomic, err = true, c.insertThroughTx()
+	default:
+		err = fmt.Errorf("-work %q is unknown", c.work)
 	}
-	c.engine, err = core.New(core.Config{Store: store, Atomic: insert})
+	if err == nil {
+		c.engine, err = core.New(config)
+	}
 	return err
 }
 
 // handle is the handler of every contender.
 func (c *contender) handle(ctx context.Context, body []byte) ([]byte, error) {
-	if c.insert != nil {
-		if err := c.insert(ctx, body); err != nil {
+	if c.before != nil {
+		if err := c.before(ctx, body); err != nil {
 			return nil, err
 		}
 	}
 	return load.Answer(body, c.runs.Add(1)), nil
-}
-
-func (c *contender) checkRows(ctx context.Context) error {
-	if c.insert == nil {
-		return nil
-	}
-	var rows uint64
-	if err := c.db.QueryRowContext(ctx, `SELECT count(*) FROM contacts`).Scan(&rows); err != nil {
-		return err
-	}
-	if runs := c.runs.Load(); rows != runs {
-		return fmt.Errorf("%d runs of the handler left %d rows", runs, rows)
-	}
-	return nil
 }

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -14,34 +13,34 @@ import (
 	"runtime/pprof"
 )
 
+type options struct {
+	router, middleware, db, work, profile string
+	together, padding                     int
+}
+
 func main() {
-	router := flag.String("router", "fiber", "fiber, gin or echo")
-	middleware := flag.String("middleware", "none", "none, in-memory, textbook, sqlite, insert-update or postgres")
-	db := flag.String("db", "", "the SQLite file or the PostgreSQL URL")
-	insert := flag.Bool("insert", false, "the handler inserts a row: for textbook, and for sqlite in atomic mode")
-	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
+	var o options
+	flag.StringVar(&o.router, "router", "fiber", "fiber, gin, echo or http")
+	flag.StringVar(&o.middleware, "middleware", "none", "none, in-memory, textbook, sqlite, insert-update or postgres")
+	flag.StringVar(&o.db, "db", "", "the SQLite file or the PostgreSQL URL")
+	flag.StringVar(&o.work, "work", "", "what the handler does before it answers: insert")
+	flag.IntVar(&o.together, "together", 1, "on http, how many handlers wait for each other")
+	flag.IntVar(&o.padding, "padding", 0, "on http, the spaces after each answer")
+	flag.StringVar(&o.profile, "cpuprofile", "", "write a CPU profile to this file")
 	flag.Parse()
 
-	c, err := newContender(*middleware, *db, *insert)
+	c, err := newContender(o)
 	if err == nil {
-		err = errors.Join(serve(c, *router, *profile), c.close())
+		err = errors.Join(c.run(), c.close())
 	}
 	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func serve(c *contender, router, profile string) error {
-	start, known := routers[router]
-	if !known || router != "fiber" && c.fiberOnly != nil {
-		return fmt.Errorf("this middleware does not run on -router %q", router)
-	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
-	}
-	if profile != "" {
-		file, err := os.Create(profile)
+func (c *contender) run() error {
+	if c.profile != "" {
+		file, err := os.Create(c.profile)
 		if err != nil {
 			return err
 		}
@@ -51,15 +50,31 @@ func serve(c *contender, router, profile string) error {
 		}
 		defer pprof.StopCPUProfile()
 	}
-	go func() { log.Fatal(start(c, listener)) }()
-	fmt.Println(listener.Addr())
-
+	if err := c.listen(); err != nil {
+		return err
+	}
 	if _, err := io.Copy(io.Discard, os.Stdin); err != nil {
 		return err
 	}
-	if err := c.checkRows(context.Background()); err != nil {
-		return err
+	if c.check != nil {
+		if err := c.check(); err != nil {
+			return err
+		}
 	}
 	fmt.Println(c.runs.Load())
+	return nil
+}
+
+func (c *contender) listen() error {
+	start, known := routers[c.router]
+	if !known || c.router != "fiber" && c.fiberOnly != nil {
+		return fmt.Errorf("this middleware does not run on -router %q", c.router)
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	go func() { log.Fatal(start(c, listener)) }()
+	fmt.Println(listener.Addr())
 	return nil
 }

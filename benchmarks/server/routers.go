@@ -21,6 +21,7 @@ var routers = map[string]func(*contender, net.Listener) error{
 	"fiber": func(c *contender, l net.Listener) error { return c.onFiber().Listener(l) },
 	"gin":   func(c *contender, l net.Listener) error { return http.Serve(l, c.onGin()) },
 	"echo":  func(c *contender, l net.Listener) error { return http.Serve(l, c.onEcho()) },
+	"http":  func(c *contender, l net.Listener) error { return http.Serve(l, c.onHTTP()) },
 }
 
 func (c *contender) onFiber() *fiber.App {

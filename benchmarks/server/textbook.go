@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"crypto/sha256"
 	"database/sql"
 	"errors"
@@ -17,19 +16,27 @@ import (
 // commit to claim and one to save. It is spared leases and a sweep.
 type textbook struct{ claim, find, save, free *sql.Stmt }
 
-func (c *contender) useTextbook(path string, insert bool) error {
-	db, err := sql.Open("sqlite3", path+"?_journal_mode=WAL&_synchronous=FULL")
-	if err != nil {
+// openPlain opens SQLite as an app with no idemkit does. With one connection
+// its writers queue in Go, which is faster than sleeping on SQLite's lock.
+func (c *contender) openPlain(path string) (err error) {
+	if c.db, err = sql.Open("sqlite3", path+"?_journal_mode=WAL&_synchronous=FULL"); err != nil {
 		return err
 	}
-	db.SetMaxOpenConns(1)
-	c.db, c.close = db, db.Close
-	_, err = db.Exec(createContacts + `;
+	c.db.SetMaxOpenConns(1)
+	c.close = c.db.Close
+	return nil
+}
+
+func (c *contender) useTextbook(path string) error {
+	if err := c.openPlain(path); err != nil {
+		return err
+	}
+	_, err := c.db.Exec(`
 		CREATE TABLE keys (scope BLOB NOT NULL, key TEXT NOT NULL, fingerprint BLOB NOT NULL, created INTEGER NOT NULL,
 			status INTEGER NOT NULL DEFAULT 0, content_type TEXT NOT NULL DEFAULT '', body BLOB, PRIMARY KEY (scope, key))`)
 	prepare := func(query string) (stmt *sql.Stmt) {
 		if err == nil {
-			stmt, err = db.Prepare(query)
+			stmt, err = c.db.Prepare(query)
 		}
 		return stmt
 	}
@@ -40,13 +47,6 @@ func (c *contender) useTextbook(path string, insert bool) error {
 		save:  prepare(`UPDATE keys SET status = ?, content_type = ?, body = ?` + byKey),
 		free:  prepare(`DELETE FROM keys` + byKey),
 	}.serve
-	if insert {
-		stmt := prepare(insertContact)
-		c.insert = func(ctx context.Context, body []byte) error {
-			_, err := stmt.ExecContext(ctx, body)
-			return err
-		}
-	}
 	return err
 }
 

@@ -7,16 +7,12 @@ import (
 	"strconv"
 )
 
-// client is one keep-alive connection. It speaks just enough HTTP, and allocates
-// nothing, because it shares the processors with the server that it measures.
-type client struct {
-	conn   net.Conn
-	buffer [4096]byte
-}
+// Client sends one request at a time. An answer is valid until the next call.
+type Client func(Request) (answer []byte, err error)
 
-// first sends a new request and returns its answer, valid until the next call.
-func (c *client) first(r Request) ([]byte, error) {
-	answer, err := c.exchange(r)
+// first sends a new request, and checks that the answer is its own.
+func (c Client) first(r Request) ([]byte, error) {
+	answer, err := c(r)
 	if err == nil && !r.answeredBy(answer) {
 		return nil, fmt.Errorf("key %s got an answer that is not its own: %q", r.Key(), answer)
 	}
@@ -24,15 +20,22 @@ func (c *client) first(r Request) ([]byte, error) {
 }
 
 // retry sends r again, and checks that it gets its first answer.
-func (c *client) retry(r Request, first []byte) error {
-	answer, err := c.exchange(r)
+func (c Client) retry(r Request, first []byte) error {
+	answer, err := c(r)
 	if err == nil && !bytes.Equal(answer, first) {
 		return fmt.Errorf("the retry of key %s is no replay: it got %q after %q", r.Key(), answer, first)
 	}
 	return err
 }
 
-func (c *client) exchange(r Request) (body []byte, err error) {
+// connection is kept alive. It speaks just enough HTTP, and allocates nothing,
+// because it shares the processors with the server that it measures.
+type connection struct {
+	conn   net.Conn
+	buffer [4096]byte
+}
+
+func (c *connection) exchange(r Request) (body []byte, err error) {
 	if _, err := c.conn.Write(r); err != nil {
 		return nil, err
 	}

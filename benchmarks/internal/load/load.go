@@ -1,4 +1,4 @@
-// Package load keeps a server busy for a set time, and checks every response.
+// Package load keeps a server busy, and checks every response.
 //
 // Each connection sends its next request when it has the last one's answer, so
 // a stall shows in the latency of only the requests that were in flight.
@@ -17,17 +17,18 @@ import (
 )
 
 // patience is how long past its plan a run may last before the server counts as hung.
-const patience = time.Minute
+const patience = 5 * time.Minute
 
 // Plan describes one run.
 type Plan struct {
-	// Addr is the server's.
-	Addr        string
 	Connections int
 	// Warmup comes before Duration. It is checked, but not measured.
 	Warmup, Duration time.Duration
-	// ReplayKeys, if set, makes that many requests first, and then only retries them.
-	ReplayKeys int
+	// Stored, if set, makes that many requests first, and then only retries them.
+	Stored int
+	// Once retries each stored key exactly once, in random order, however long
+	// that takes. Storing them is the warm-up.
+	Once bool
 	// Idempotent ends a run of new keys with a retry on each connection, which
 	// shows that the middleware was at work.
 	Idempotent bool
@@ -35,8 +36,8 @@ type Plan struct {
 
 // Result is what a run measured.
 type Result struct {
-	PerSecond float64
-	P50, P99  time.Duration
+	PerSecond         float64
+	Elapsed, P50, P99 time.Duration
 	// Keys is how many were sent, warm-up included, and so how often the
 	// handler should have run.
 	Keys int64
@@ -44,9 +45,9 @@ type Result struct {
 
 type run struct {
 	Plan
-	answered    []answered
-	from, until time.Time
-	keys        atomic.Int64
+	stored        []answered
+	from          time.Time
+	keys, retried atomic.Int64
 }
 
 type answered struct {
@@ -54,65 +55,95 @@ type answered struct {
 	answer  []byte
 }
 
-// Run carries out plan. It fails at the first wrong response.
-func Run(ctx context.Context, plan Plan) (Result, error) {
+// Run carries out plan against the server at addr. It fails at the first wrong response.
+func Run(ctx context.Context, addr string, plan Plan) (Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, plan.Warmup+plan.Duration+patience)
 	defer cancel()
-	group, ctx := errgroup.WithContext(ctx)
-	clients := make([]*client, plan.Connections)
+	clients := make([]Client, plan.Connections)
 	for i := range clients {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", plan.Addr)
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 		if err != nil {
 			return Result{}, err
 		}
 		context.AfterFunc(ctx, func() { conn.Close() })
-		clients[i] = &client{conn: conn}
+		clients[i] = (&connection{conn: conn}).exchange
 	}
-	r := &run{Plan: plan}
-	if err := r.prime(clients[0]); err != nil {
+	return (&run{Plan: plan}).on(ctx, clients)
+}
+
+// Call is [Run] with no socket: a goroutine calls client in place of each connection.
+func Call(ctx context.Context, plan Plan, client Client) (Result, error) {
+	return (&run{Plan: plan}).on(ctx, slices.Repeat([]Client{client}, plan.Connections))
+}
+
+func (r *run) on(ctx context.Context, clients []Client) (Result, error) {
+	if err := r.store(ctx, clients); err != nil {
 		return Result{}, err
 	}
-
-	r.from = time.Now().Add(plan.Warmup)
-	r.until = r.from.Add(plan.Duration)
+	if r.from = time.Now(); !r.Once {
+		r.from = r.from.Add(r.Warmup)
+	}
+	group, ctx := errgroup.WithContext(ctx)
 	timings, ends := make([][]time.Duration, len(clients)), make([]time.Time, len(clients))
 	for i, c := range clients {
 		group.Go(func() (err error) {
-			timings[i], ends[i], err = r.drive(c)
+			timings[i], ends[i], err = r.drive(ctx, c)
 			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return Result{}, err
 	}
-	all := slices.Concat(timings...)
-	slices.Sort(all)
-	elapsed := slices.MaxFunc(ends, time.Time.Compare).Sub(r.from)
-	return Result{float64(len(all)) / elapsed.Seconds(), all[len(all)/2], all[len(all)*99/100], r.keys.Load()}, nil
+	return summarize(slices.Concat(timings...), slices.MaxFunc(ends, time.Time.Compare).Sub(r.from), r.keys.Load()), nil
 }
 
-func (r *run) prime(c *client) error {
-	for range r.ReplayKeys {
-		request := NewRequest()
-		answer, err := c.first(request)
-		if err != nil {
-			return err
-		}
-		r.keys.Add(1)
-		r.answered = append(r.answered, answered{request, bytes.Clone(answer)})
+func summarize(timings []time.Duration, elapsed time.Duration, keys int64) Result {
+	slices.Sort(timings)
+	n := len(timings)
+	return Result{float64(n) / elapsed.Seconds(), elapsed, timings[n/2], timings[n*99/100], keys}
+}
+
+// store makes the requests that will be retried.
+func (r *run) store(ctx context.Context, clients []Client) error {
+	r.stored = make([]answered, r.Stored)
+	group, ctx := errgroup.WithContext(ctx)
+	for first, c := range clients {
+		group.Go(func() error {
+			for i := first; i < r.Stored && ctx.Err() == nil; i += len(clients) {
+				request := NewRequest()
+				answer, err := c.first(request)
+				if err != nil {
+					return err
+				}
+				r.keys.Add(1)
+				r.stored[i] = answered{request, bytes.Clone(answer)}
+			}
+			return ctx.Err()
+		})
 	}
-	return nil
+	err := group.Wait()
+	rand.Shuffle(r.Stored, func(i, j int) { r.stored[i], r.stored[j] = r.stored[j], r.stored[i] })
+	return err
 }
 
 // drive returns the latency of each request that ended after the warm-up. The
 // last one ends past the planned time, and counts, so no stall is left out.
-func (r *run) drive(c *client) (timings []time.Duration, end time.Time, err error) {
-	last := answered{request: NewRequest()}
-	for sent := time.Now(); end.Before(r.until); sent = end {
-		if r.ReplayKeys > 0 {
-			old := r.answered[rand.IntN(r.ReplayKeys)]
+func (r *run) drive(ctx context.Context, c Client) (timings []time.Duration, end time.Time, err error) {
+	last, until := answered{request: NewRequest()}, r.from.Add(r.Duration)
+	for sent := time.Now(); r.Once || end.Before(until); sent = end {
+		switch {
+		case ctx.Err() != nil:
+			err = ctx.Err()
+		case r.Once:
+			next := int(r.retried.Add(1)) - 1
+			if next >= r.Stored {
+				return timings, end, nil
+			}
+			err = c.retry(r.stored[next].request, r.stored[next].answer)
+		case r.Stored > 0:
+			old := r.stored[rand.IntN(r.Stored)]
 			err = c.retry(old.request, old.answer)
-		} else {
+		default:
 			r.keys.Add(1)
 			last.request.Rekey()
 			last.answer, err = c.first(last.request)

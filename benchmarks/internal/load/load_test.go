@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -34,8 +35,8 @@ func runAgainst(t *testing.T, plan load.Plan, send func(http.ResponseWriter, []b
 		send(w, load.Answer(body, counter.Add(1)))
 	}))
 	defer server.Close()
-	plan.Addr, plan.Connections, plan.Duration = server.Listener.Addr().String(), 3, 50*time.Millisecond
-	result, err = load.Run(t.Context(), plan)
+	plan.Connections, plan.Duration = 3, 50*time.Millisecond
+	result, err = load.Run(t.Context(), server.Listener.Addr().String(), plan)
 	return result, counter.Load(), err
 }
 
@@ -63,11 +64,31 @@ func TestAWrongResponseFailsTheRun(t *testing.T) {
 		"another's answer": {says: "not its own",
 			send: func(w http.ResponseWriter, _ []byte) { created(w, load.Answer(load.NewRequest().Body(), 1)) }},
 		"a cut connection":            {send: func(http.ResponseWriter, []byte) { panic(http.ErrAbortHandler) }, says: "no whole answer"},
-		"a second run for a replay":   {load.Plan{ReplayKeys: 5}, created, "no replay"},
+		"a second run for a replay":   {load.Plan{Stored: 5}, created, "no replay"},
 		"middleware that is not used": {load.Plan{Idempotent: true}, created, "no replay"},
 	} {
 		if _, _, err := runAgainst(t, c.plan, c.send); err == nil || !strings.Contains(err.Error(), c.says) {
 			t.Errorf("%s gave %v, want an error that says %q", name, err, c.says)
+		}
+	}
+}
+
+func TestEachStoredKeyIsRetriedExactlyOnce(t *testing.T) {
+	var mu sync.Mutex
+	seen := map[string]int{}
+	plan := load.Plan{Connections: 7, Stored: 100, Once: true}
+	result, err := load.Call(t.Context(), plan, func(r load.Request) ([]byte, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		seen[string(r.Key())]++
+		return load.Answer(r.Body(), 1), nil
+	})
+	if err != nil || result.Keys != 100 || len(seen) != 100 {
+		t.Fatalf("got %+v, %v with %d keys", result, err, len(seen))
+	}
+	for key, times := range seen {
+		if times != 2 {
+			t.Errorf("key %s was sent %d times, want 2", key, times)
 		}
 	}
 }

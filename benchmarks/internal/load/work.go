@@ -17,14 +17,15 @@ const (
 	Path = "/contacts"
 	// Authorization is the caller of every request.
 	Authorization = "Bearer bench"
+	// AnswerBytes is the size of every answer.
+	AnswerBytes = 400
 
-	answerBytes = 400
-	noKey       = "00000000-0000-4000-8000-000000000000"
-	keyOpens    = `{"ref":"`
-	keyEnds     = len(keyOpens) + len(noKey)
-	runOpens    = `","run":"`
-	runStarts   = keyEnds + len(runOpens)
-	runEnds     = runStarts + 16
+	noKey     = "00000000-0000-4000-8000-000000000000"
+	keyOpens  = `{"ref":"`
+	keyEnds   = len(keyOpens) + len(noKey)
+	runOpens  = `","run":"`
+	runStarts = keyEnds + len(runOpens)
+	runEnds   = runStarts + 16
 
 	requestBody = keyOpens + noKey + `","name":"Ana Souza","phone":"+15550100"}`
 	requestHead = "POST " + Path + " HTTP/1.1\r\nHost: bench\r\nAuthorization: " + Authorization +
@@ -34,7 +35,7 @@ const (
 var (
 	blankRequest = fmt.Appendf(nil, "%s%s\r\nContent-Length: %d\r\n\r\n%s", requestHead, noKey, len(requestBody), requestBody)
 	blankAnswer  = []byte(keyOpens + noKey + runOpens + "0000000000000000" + `","note":"` +
-		strings.Repeat("x", answerBytes-runEnds-len(`","note":""}`)) + `"}`)
+		strings.Repeat("x", AnswerBytes-runEnds-len(`","note":""}`)) + `"}`)
 )
 
 // Answer returns the body that the handler's nth run owes to a request body.
@@ -79,7 +80,7 @@ func (r Request) Rekey() {
 
 // answeredBy reports whether some run of the handler gives r this answer.
 func (r Request) answeredBy(answer []byte) bool {
-	return len(answer) == answerBytes && bytes.Equal(answer[:keyEnds], r.Body()[:keyEnds]) &&
+	return len(answer) == AnswerBytes && bytes.Equal(answer[:keyEnds], r.Body()[:keyEnds]) &&
 		bytes.Equal(answer[keyEnds:runStarts], blankAnswer[keyEnds:runStarts]) &&
 		bytes.Equal(answer[runEnds:], blankAnswer[runEnds:])
 }
