@@ -18,8 +18,13 @@ type shell struct {
 	env []string
 }
 
+// checkout returns a shell at the project's root. Every test here runs the go
+// command in one, which is too slow for -short.
 func checkout(t *testing.T) shell {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("runs the go command")
+	}
 	root, err := filepath.Abs("../../..")
 	check(t, err)
 	return shell{dir: root}
