@@ -106,7 +106,7 @@ const clock = `(extract(epoch FROM statement_timestamp()) * 1000000)::bigint`
 // Admin returns the operator's view of the store.
 func (s *Store) Admin() core.Admin {
 	return sqlstore.Admin{
-		DB: s.db,
+		DB: s.db, Schema: schema, StepsReferTo: "digest", KeyBytes: "key",
 		Now: func(ctx context.Context) (now int64, err error) {
 			err = s.db.QueryRowContext(ctx, `SELECT `+clock).Scan(&now)
 			return now, err

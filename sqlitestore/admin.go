@@ -12,7 +12,10 @@ import (
 // Admin returns the operator's view of the store.
 func (s *Store) Admin() core.Admin {
 	now := func(context.Context) (int64, error) { return s.now(), nil }
-	return sqlstore.Admin{DB: s.own, Now: now, Change: s.change, Settle: s.settle}
+	return sqlstore.Admin{
+		DB: s.own, Now: now, Change: s.change, Publish: s.publish,
+		Schema: schema, StepsReferTo: "id", KeyBytes: "CAST(key AS BLOB)",
+	}
 }
 
 // change uses the writer, because a pool's way to wait starves beside a busy server.
@@ -32,8 +35,8 @@ func (s *Store) change(ctx context.Context, query string, args ...any) (changed 
 	return changed, nil
 }
 
-// settle follows an operator's change: it outwaits every server's cache.
-func (s *Store) settle(ctx context.Context, erased bool) error {
+// publish follows an operator's change: it outwaits every server's cache.
+func (s *Store) publish(ctx context.Context, erased bool) error {
 	seen := time.Now().Add(cacheFor)
 	if erased {
 		if err := s.wal.empty(ctx); err != nil {

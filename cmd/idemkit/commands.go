@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -21,23 +23,61 @@ func (t *tool) stats() *cobra.Command {
 func (t *tool) list() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the running and abandoned keys"}
 	return t.run(cmd, func(ctx context.Context, admin core.Admin) (report, error) {
-		found := listing{}
-		for entry, err := range admin.List(ctx) {
-			if err != nil {
-				return nil, err
-			}
-			found = append(found, describe(entry))
-		}
-		return found, nil
+		return collect(admin.List(ctx))
 	})
 }
 
+func (t *tool) find() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "find KEY",
+		Short: "List one key's records under every scope",
+		Long:  "List one key's records under every scope, those of core.Do too. It reads all records.",
+		Args:  oneKey,
+	}
+	return t.run(cmd, func(ctx context.Context, admin core.Admin) (report, error) {
+		return collect(admin.Find(ctx, cmd.Flags().Arg(0)))
+	})
+}
+
+func collect(entries iter.Seq2[core.Entry, error]) (report, error) {
+	found := listing{}
+	for entry, err := range entries {
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, describe(entry))
+	}
+	return found, nil
+}
+
 func (t *tool) show() *cobra.Command {
-	cmd := &cobra.Command{Use: "show --scope SCOPE KEY", Short: "Describe one key's record, without its response"}
+	cmd := &cobra.Command{Use: "show --scope SCOPE KEY", Short: "Describe one key's record and steps, without their contents"}
 	id := identify(cmd, true)
+	names := cmd.Flags().StringArray("step", nil, "also give the downstream key of the step of this `name`, finished or not")
 	return t.run(cmd, func(ctx context.Context, admin core.Admin) (report, error) {
 		entry, err := admin.Show(ctx, *id)
-		return describe(entry), advise(err)
+		if err != nil {
+			return nil, advise(err)
+		}
+		finished, err := admin.Steps(ctx, *id)
+		if err != nil {
+			return nil, advise(err)
+		}
+		shown := details{describe(entry), []step{}}
+		for _, s := range finished {
+			shown.Steps = append(shown.Steps, describeStep(s))
+		}
+		for _, name := range *names {
+			if slices.ContainsFunc(shown.Steps, func(s step) bool { return s.Name == name }) {
+				continue
+			}
+			key, err := admin.StepKey(ctx, *id, name)
+			if err != nil {
+				return nil, advise(err)
+			}
+			shown.Steps = append(shown.Steps, step{Name: name, Key: key})
+		}
+		return shown, nil
 	})
 }
 
@@ -45,8 +85,9 @@ func (t *tool) release() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "release --scope SCOPE KEY",
 		Short: "Remove one key's record, so that its next request runs",
-		Long: "Remove one key's record, so that its next request runs. Check first that the\n" +
-			"earlier request had no effect. It returns once live servers see the change.",
+		Long: "Remove one key's record and steps, so that its next request runs from the start,\n" +
+			"with new downstream keys. Check first that the earlier request had no effect.\n" +
+			"It returns once live servers see the change.",
 	}
 	id := identify(cmd, true)
 	force := cmd.Flags().Bool("force", false, "release a key whose request is still running")
@@ -58,9 +99,10 @@ func (t *tool) release() *cobra.Command {
 func (t *tool) purge() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "purge --scope SCOPE",
-		Short: "Erase one caller's stored responses",
-		Long: "Erase one caller's stored responses. The keys stay done: a retry gets 410 and\n" +
-			"does not run. Running requests are skipped. It returns once live servers see\nthe change.",
+		Short: "Erase what is stored of one caller's requests",
+		Long: "Erase one caller's responses, results, steps, fingerprints and paths. Done and\n" +
+			"abandoned keys end as done: a request with one gets 410 and does not run. Running\n" +
+			"requests are skipped. It returns once live servers see the change.",
 	}
 	id := identify(cmd, false)
 	return t.run(cmd, func(ctx context.Context, admin core.Admin) (report, error) {
@@ -76,8 +118,8 @@ func (t *tool) copy() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "copy --to DB",
 		Short: "Copy the records to another database",
-		Long: "Give another database every record that it lacks, creating our tables there if\n" +
-			"need be. Stop the servers first: a running request arrives as abandoned.\nIt is safe to repeat.",
+		Long: "Give another database every record that it lacks, with its steps, creating our\n" +
+			"tables there if need be. Stop the servers first: a running request arrives as\nabandoned. It is safe to repeat.",
 	}
 	to := cmd.Flags().String("to", "", "the destination: a SQLite `path` or a postgres:// URL")
 	return t.run(cmd, func(ctx context.Context, admin core.Admin) (report, error) {
@@ -96,7 +138,8 @@ func (t *tool) copy() *cobra.Command {
 func advise(err error) error {
 	switch {
 	case errors.Is(err, core.ErrNotFound):
-		return fmt.Errorf("%w; it may have expired, and with ByAuthorization the scope is the whole header, as in \"Bearer TOKEN\"", err)
+		return fmt.Errorf("%w; it may have expired, a key of core.Do needs --do, and with ByAuthorization the scope is "+
+			"the whole header, as in \"Bearer TOKEN\"; idemkit find KEY looks under every scope", err)
 	case errors.Is(err, core.ErrRunning):
 		return fmt.Errorf("%w; wait, or use --force and accept that it may run twice", err)
 	}

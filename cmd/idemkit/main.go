@@ -3,12 +3,14 @@
 //
 //	idemkit --db app.db stats
 //	idemkit --db app.db list
-//	idemkit --db app.db show    --scope SCOPE KEY
+//	idemkit --db app.db find    KEY
+//	idemkit --db app.db show    --scope SCOPE [--step NAME] KEY
 //	idemkit --db app.db release --scope SCOPE KEY
 //	idemkit --db app.db purge   --scope SCOPE
 //	idemkit --db app.db copy    --to postgres://host/app
+//	idemkit --db app.db backup  --to copy.db
 //
-// The same operations are a Go API, [github.com/idemkit/idemkit/core.Admin].
+// All but backup are also a Go API, [github.com/idemkit/idemkit/core.Admin].
 package main
 
 import (
@@ -18,6 +20,7 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -46,6 +49,7 @@ func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "idemkit",
 		Short:         "Inspect and mend an idemkit database, beside live servers",
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		// Cobra's own messages quote arguments, which may hold a password or a token.
@@ -62,8 +66,17 @@ func newRoot() *cobra.Command {
 	})
 	root.PersistentFlags().StringVar(&t.db, "db", "", "the database: a SQLite `path` or a postgres:// URL")
 	root.PersistentFlags().BoolVar(&t.json, "json", false, "print JSON")
-	root.AddCommand(t.stats(), t.list(), t.show(), t.release(), t.purge(), t.copy())
+	root.AddCommand(t.stats(), t.list(), t.find(), t.show(), t.release(), t.purge(), t.copy(), t.backup())
 	return root
+}
+
+// version is the module's version, as the go command stamped it.
+func version() string {
+	info, ok := debug.ReadBuildInfo()
+	if !ok || info.Main.Version == "" {
+		return "(devel)"
+	}
+	return info.Main.Version
 }
 
 // flagValue matches the parts of pflag's errors that repeat what was typed.
@@ -72,8 +85,13 @@ var flagValue = regexp.MustCompile(`(?s) in -.*|: strconv.*|: ---.*|: --=.*| "(\
 // action is a command's work. Its report is printed only if it succeeds.
 type action func(ctx context.Context, admin core.Admin) (report, error)
 
-// run makes cmd open the database and act on it.
+// run makes cmd open the database and act on its records.
 func (t *tool) run(cmd *cobra.Command, act action) *cobra.Command {
+	return t.runOn(cmd, func(ctx context.Context, db database) (report, error) { return act(ctx, db.Admin()) })
+}
+
+// runOn is run for a command that needs the database itself.
+func (t *tool) runOn(cmd *cobra.Command, act func(context.Context, database) (report, error)) *cobra.Command {
 	if cmd.Args == nil {
 		cmd.Args = exactly(0, "no arguments, only flags")
 	}
@@ -83,7 +101,7 @@ func (t *tool) run(cmd *cobra.Command, act action) *cobra.Command {
 			return fmt.Errorf("--db: %w", err)
 		}
 		defer func() { err = errors.Join(err, db.Close()) }()
-		result, err := act(cmd.Context(), db.Admin())
+		result, err := act(cmd.Context(), db)
 		if err != nil {
 			return err
 		}

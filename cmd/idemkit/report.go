@@ -2,18 +2,14 @@ package main
 
 import (
 	"bytes"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"io"
 	"strconv"
 	"strings"
 	"text/tabwriter"
-	"time"
 	"unicode"
 	"unicode/utf16"
-
-	"github.com/idemkit/idemkit/core"
 )
 
 // report is a command's result. It marshals to JSON, or prints itself as
@@ -60,7 +56,7 @@ func cell(key string) string {
 	return key
 }
 
-// tally is the number of records that a verb applied to.
+// tally is one figure with its name, such as the number of records that a verb applied to.
 type tally map[string]int64
 
 func (t tally) print(w io.Writer) {
@@ -80,54 +76,4 @@ type counts struct {
 func (c counts) print(w io.Writer) {
 	fmt.Fprintf(w, "running\t%d\nabandoned\t%d\ndone\t%d\nexpired\t%d\nresponse bytes\t%d\n",
 		c.Running, c.Abandoned, c.Done, c.Expired, c.ResponseBytes)
-}
-
-type record struct {
-	ScopeHash     string     `json:"scope_hash"`
-	Key           string     `json:"key"`
-	State         core.State `json:"state"`
-	LeaseEnds     string     `json:"lease_ends,omitempty"`
-	Expires       string     `json:"expires"`
-	Status        int        `json:"status,omitempty"`
-	ResponseBytes int        `json:"response_bytes"`
-	Damaged       bool       `json:"damaged"`
-}
-
-func describe(e core.Entry) record {
-	return record{
-		ScopeHash: hex.EncodeToString(e.ID.Scope[:]), Key: e.ID.Key, State: e.State,
-		LeaseEnds: timestamp(e.LeaseEnds), Expires: timestamp(e.Expires),
-		Status: e.Status, ResponseBytes: e.ResponseBytes, Damaged: e.Damaged,
-	}
-}
-
-func timestamp(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.UTC().Format(time.RFC3339)
-}
-
-func (r record) print(w io.Writer) {
-	fmt.Fprintf(w, "key\t%s\nscope hash\t%s\nstate\t%s\nexpires\t%s\n", cell(r.Key), r.ScopeHash, r.State, r.Expires)
-	switch {
-	case r.State != core.Done:
-		fmt.Fprintf(w, "lease ends\t%s\n", r.LeaseEnds)
-	case r.Damaged:
-		fmt.Fprintln(w, "response\tdamaged: a retry gets 503")
-	case r.Status == 0:
-		fmt.Fprintln(w, "response\tnot kept: a retry gets 410")
-	default:
-		fmt.Fprintf(w, "response\tstatus %d, %d bytes stored\n", r.Status, r.ResponseBytes)
-	}
-}
-
-type listing []record
-
-// The key comes last: it is the one cell of any width, and may run right to left.
-func (l listing) print(w io.Writer) {
-	fmt.Fprintln(w, "STATE\tLEASE ENDS\tEXPIRES\tSCOPE HASH\tKEY")
-	for _, r := range l {
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", r.State, r.LeaseEnds, r.Expires, r.ScopeHash, cell(r.Key))
-	}
 }

@@ -15,17 +15,23 @@ import (
 // maxScopeBytes is what net/http allows for all of a request's headers.
 const maxScopeBytes = 1 << 20
 
+var oneKey = exactly(1, "one KEY (put -- before one that starts with a dash)")
+
 // identify gives cmd the flags that name a caller and, if keyed, an argument for
 // the key. The result is filled in before the database is opened.
 func identify(cmd *cobra.Command, keyed bool) *core.ID {
 	scope := cmd.Flags().String("scope", "", "the caller's `scope`, or - to read it from standard input")
-	hash := cmd.Flags().String("scope-hash", "", "the scope's hash in `hex`, as list and the logs print it")
+	hash := cmd.Flags().String("scope-hash", "", "the scope's hash in `hex`, as list, find and the logs print it")
+	var do bool
 	if keyed {
-		cmd.Args = exactly(1, "one KEY (put -- before one that starts with a dash)")
+		cmd.Args = oneKey
+		cmd.Flags().BoolVar(&do, "do", false, "the key is that of a core.Do, not of an HTTP request")
 	}
 	id := new(core.ID)
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) (err error) {
-		if keyed {
+		if do {
+			id.Key = core.Call{Key: args[0]}.ID().Key
+		} else if keyed {
 			id.Key = args[0]
 		}
 		switch {

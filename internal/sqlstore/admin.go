@@ -6,12 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
-	"strings"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/payload"
@@ -19,20 +14,57 @@ import (
 
 // Admin implements [core.Admin] in the SQL that both databases speak. SQLite
 // numbers parameters in order of appearance, so $1 must come before $2.
+//
+// It also works on a database without the schema's additions, and asks on each
+// call whether they are there: a server may add them at any time.
 type Admin struct {
-	DB *sql.DB
+	DB     *sql.DB
+	Schema Schema
+	// StepsReferTo is the column of idemkit_records that idemkit_steps.record holds.
+	StepsReferTo string
+	// KeyBytes is an expression for the column key that can be compared with a []byte.
+	KeyBytes string
 	// Now reads the store's clock, in microseconds since 1970.
 	Now func(context.Context) (int64, error)
 	// Change commits one statement, and returns the number of rows that it changed.
 	Change func(ctx context.Context, query string, args ...any) (int64, error)
-	// Settle, if set, returns once every server sees what was just written.
+	// Publish, if set, returns once every server sees what was just written.
 	// erased says that no copy of the old data should remain.
-	Settle func(ctx context.Context, erased bool) error
+	Publish func(ctx context.Context, erased bool) error
+	// Dead, if set, is given a running record's column holder, unless that is NULL or
+	// zero. It reports whether that process is gone, which makes the record abandoned.
+	Dead func(holder int64) bool
 }
+
+// view is an Admin for the length of one call.
+type view struct {
+	Admin
+	now int64
+	// added says that the database has the schema's additions.
+	added bool
+}
+
+func (a Admin) view(ctx context.Context) (v view, err error) {
+	v.Admin = a
+	if v.added, err = a.Schema.HasAdditions(ctx, a.DB); err == nil {
+		v.now, err = a.Now(ctx)
+	}
+	return v, err
+}
+
+// holder returns an expression for a record's holder, or for zero if it has none.
+func (v view) holder() string {
+	if v.Dead == nil || !v.added {
+		return "0"
+	}
+	return "coalesce(holder, 0)"
+}
+
+func (v view) isDead(holder int64) bool { return holder != 0 && v.Dead(holder) }
 
 // Stats implements [core.Admin].
 func (a Admin) Stats(ctx context.Context) (s core.Stats, err error) {
-	now, err := a.Now(ctx)
+	v, err := a.view(ctx)
 	if err != nil {
 		return s, err
 	}
@@ -42,69 +74,131 @@ func (a Admin) Stats(ctx context.Context) (s core.Stats, err error) {
 		count(*) FILTER (WHERE expires > $1 AND lease_until IS NULL),
 		count(*) FILTER (WHERE expires <= $1),
 		coalesce(sum(length(response)) FILTER (WHERE expires > $1), 0)
-		FROM idemkit_records`, now).Scan(&s.Running, &s.Abandoned, &s.Done, &s.Expired, &s.ResponseBytes)
+		FROM idemkit_records`, v.now).Scan(&s.Running, &s.Abandoned, &s.Done, &s.Expired, &s.ResponseBytes)
+	if err != nil || s.Running == 0 || a.Dead == nil {
+		return s, err
+	}
+	err = a.scan(ctx, func(rows *sql.Rows) error {
+		var holder, held int64
+		err := rows.Scan(&holder, &held)
+		if v.isDead(holder) {
+			held = min(held, s.Running) // The two queries see different moments.
+			s.Running, s.Abandoned = s.Running-held, s.Abandoned+held
+		}
+		return err
+	}, `SELECT `+v.holder()+`, count(*) FROM idemkit_records WHERE lease_until > $1 GROUP BY 1`, v.now)
 	return s, err
 }
 
-// found is a row as it was at now.
-type found struct {
-	Row
-	id  core.ID
-	now int64
+// scan calls each on every row of a query, until it returns an error.
+func (a Admin) scan(ctx context.Context, each func(*sql.Rows) error, query string, args ...any) error {
+	rows, err := a.DB.QueryContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := each(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
 }
 
-// find yields the unexpired rows that the rest of a WHERE clause selects. Its
+// found is a record as a view saw it.
+type found struct {
+	Row
+	id                  core.ID
+	state               core.State
+	firstSeen, attempts int64 // zero if the first release wrote the record
+	route               []byte
+	holder              int64
+	// steps counts the finished steps. begun is set once the record has its seed.
+	steps int
+	begun bool
+}
+
+var errStopped = errors.New("the caller has left the loop")
+
+// find yields the unexpired records that the rest of a WHERE clause selects. Its
 // parameters start at $2.
-func (a Admin) find(ctx context.Context, clause string, args ...any) iter.Seq2[found, error] {
+func (v view) find(ctx context.Context, clause string, args ...any) iter.Seq2[found, error] {
+	additions := `0, 0, NULL, 0, false`
+	if v.added {
+		additions = fmt.Sprintf(`coalesce(first_seen, 0), coalesce(attempts, 0), route,
+			(SELECT count(*) FROM idemkit_steps WHERE record = %s AND length(name) > 0),
+			EXISTS (SELECT 1 FROM idemkit_steps WHERE record = %[1]s)`, v.StepsReferTo)
+	}
+	query := `SELECT scope, key, fingerprint, owner, coalesce(lease_until, 0), expires, response, ` +
+		v.holder() + `, ` + additions + ` FROM idemkit_records WHERE expires > $1 ` + clause
 	return func(yield func(found, error) bool) {
-		err := func() error {
-			now, err := a.Now(ctx)
-			if err != nil {
+		err := v.scan(ctx, func(rows *sql.Rows) error {
+			var f found
+			var scope, fingerprint []byte
+			if err := rows.Scan(&scope, &f.id.Key, &fingerprint, &f.Owner, &f.LeaseUntil, &f.Expires, &f.Response,
+				&f.holder, &f.firstSeen, &f.attempts, &f.route, &f.steps, &f.begun); err != nil {
 				return err
 			}
-			rows, err := a.DB.QueryContext(ctx, `SELECT scope, key, fingerprint, owner, coalesce(lease_until, 0), expires, response
-				FROM idemkit_records WHERE expires > $1 `+clause, append([]any{now}, args...)...)
-			if err != nil {
-				return err
+			copy(f.id.Scope[:], scope)
+			copy(f.Fingerprint[:], fingerprint)
+			if f.state = f.State(v.now); f.state == core.Running && v.isDead(f.holder) {
+				f.state = core.Abandoned
 			}
-			defer rows.Close()
-			for rows.Next() {
-				f := found{now: now}
-				var scope, fingerprint []byte
-				if err := rows.Scan(&scope, &f.id.Key, &fingerprint, &f.Owner, &f.LeaseUntil, &f.Expires, &f.Response); err != nil {
-					return err
-				}
-				copy(f.id.Scope[:], scope)
-				copy(f.Fingerprint[:], fingerprint)
-				if !yield(f, nil) {
-					return nil
-				}
+			if !yield(f, nil) {
+				return errStopped
 			}
-			return rows.Err()
-		}()
-		if err != nil {
+			return nil
+		}, query, append([]any{v.now}, args...)...)
+		if err != nil && !errors.Is(err, errStopped) {
 			yield(found{}, err)
 		}
 	}
 }
 
+// one returns the record of id, or [core.ErrNotFound].
+func (v view) one(ctx context.Context, id core.ID) (found, error) {
+	digest := DigestOf(id)
+	for f, err := range v.find(ctx, `AND digest = $2`, digest[:]) {
+		return f, err
+	}
+	return found{}, core.ErrNotFound
+}
+
 func (f found) entry() core.Entry {
-	e := core.Entry{ID: f.id, State: f.State(f.now), Expires: time.UnixMicro(f.Expires), ResponseBytes: len(f.Response)}
+	e := core.Entry{
+		ID: f.id, State: f.state, Expires: time.UnixMicro(f.Expires), ResponseBytes: len(f.Response),
+		Attempts: int(f.attempts), Route: string(f.route), Steps: f.steps,
+	}
+	if f.firstSeen != 0 {
+		e.FirstSeen = time.UnixMicro(f.firstSeen)
+	}
 	if e.State != core.Done {
 		e.LeaseEnds = time.UnixMicro(f.LeaseUntil)
 	}
-	if len(f.Response) > 0 {
-		_, content, _ := payload.Decode(f.Response, f.Fingerprint[:])
+	if len(f.Response) == 0 {
+		return e
+	}
+	_, isCall := f.id.CallKey()
+	switch kind, content, _ := payload.Decode(f.Response, f.Fingerprint[:]); {
+	case kind == payload.Sealed:
+		e.Sealed = true
+	case kind == payload.Response && !isCall:
 		response, err := payload.ParseResponse(content)
 		e.Status, e.Damaged = response.Status, err != nil
+	default:
+		e.Damaged = kind != payload.Result || !isCall
 	}
 	return e
 }
 
-// List implements [core.Admin].
-func (a Admin) List(ctx context.Context) iter.Seq2[core.Entry, error] {
+func (a Admin) entries(ctx context.Context, clause string, args ...any) iter.Seq2[core.Entry, error] {
 	return func(yield func(core.Entry, error) bool) {
-		for f, err := range a.find(ctx, `AND lease_until IS NOT NULL ORDER BY lease_until`) {
+		v, err := a.view(ctx)
+		if err != nil {
+			yield(core.Entry{}, err)
+			return
+		}
+		for f, err := range v.find(ctx, clause, args...) {
 			if !yield(f.entry(), err) {
 				return
 			}
@@ -112,117 +206,28 @@ func (a Admin) List(ctx context.Context) iter.Seq2[core.Entry, error] {
 	}
 }
 
+// List implements [core.Admin].
+func (a Admin) List(ctx context.Context) iter.Seq2[core.Entry, error] {
+	return a.entries(ctx, `AND lease_until IS NOT NULL ORDER BY lease_until`)
+}
+
+// Find implements [core.Admin]. An index on the key would cost every request.
+func (a Admin) Find(ctx context.Context, key string) iter.Seq2[core.Entry, error] {
+	ofCall := core.Call{Key: key}.ID().Key
+	return a.entries(ctx, `AND `+a.KeyBytes+` IN ($2, $3) ORDER BY scope, key`, []byte(key), []byte(ofCall))
+}
+
 // Show implements [core.Admin].
 func (a Admin) Show(ctx context.Context, id core.ID) (core.Entry, error) {
-	digest := DigestOf(id)
-	for f, err := range a.find(ctx, `AND digest = $2`, digest[:]) {
-		return f.entry(), err
-	}
-	return core.Entry{}, core.ErrNotFound
-}
-
-// Release implements [core.Admin].
-func (a Admin) Release(ctx context.Context, id core.ID, force bool) error {
-	now, err := a.Now(ctx)
+	v, err := a.view(ctx)
 	if err != nil {
-		return err
+		return core.Entry{}, err
 	}
-	digest := DigestOf(id)
-	removed, err := a.Change(ctx, `DELETE FROM idemkit_records
-		WHERE digest = $1 AND expires > $2 AND (lease_until IS NULL OR lease_until <= $2 OR $3)`, digest[:], now, force)
+	f, err := v.one(ctx, id)
 	if err != nil {
-		return err
+		return core.Entry{}, err
 	}
-	if removed > 0 {
-		return a.settle(ctx, false)
-	}
-	if _, err := a.Show(ctx, id); err != nil {
-		return err
-	}
-	return core.ErrRunning
-}
-
-// Purge implements [core.Admin]. It reads the whole table but writes in small
-// steps, so that servers are not held up.
-func (a Admin) Purge(ctx context.Context, scope core.ScopeHash) (purged int64, err error) {
-	digests, err := a.answered(ctx, scope)
-	if err != nil {
-		return 0, err
-	}
-	for batch := range slices.Chunk(digests, maxBatch) {
-		args, marks := []any{[]byte{}}, make([]string, len(batch))
-		for i, digest := range batch {
-			args, marks[i] = append(args, digest), fmt.Sprintf("$%d", i+2)
-		}
-		n, err := a.Change(ctx, `UPDATE idemkit_records SET response = $1
-			WHERE length(response) > 0 AND digest IN (`+strings.Join(marks, ",")+`)`, args...)
-		if purged += n; err != nil {
-			return purged, err
-		}
-	}
-	return purged, a.settle(ctx, true)
-}
-
-// answered returns the digests of a scope's records that hold a response. Those
-// that wait for the sweep are among them: they too are the caller's data.
-func (a Admin) answered(ctx context.Context, scope core.ScopeHash) (digests [][]byte, err error) {
-	rows, err := a.DB.QueryContext(ctx, `SELECT digest FROM idemkit_records WHERE scope = $1 AND length(response) > 0`, scope[:])
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var digest []byte
-		if err := rows.Scan(&digest); err != nil {
-			return nil, err
-		}
-		digests = append(digests, digest)
-	}
-	return digests, rows.Err()
-}
-
-func (a Admin) settle(ctx context.Context, erased bool) error {
-	if a.Settle == nil {
-		return nil
-	}
-	return a.Settle(ctx, erased)
-}
-
-// CopyTo implements [core.Admin]. Each record keeps its owner, so a second run
-// can finish one that the first had only claimed.
-func (a Admin) CopyTo(ctx context.Context, dst core.Store) (int64, error) {
-	var copied atomic.Int64
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(64)
-	for f, err := range a.find(ctx, "") {
-		group.Go(func() error {
-			if err != nil {
-				return err
-			}
-			wrote, err := f.copyTo(ctx, dst)
-			if wrote {
-				copied.Add(1)
-			}
-			return err
-		})
-	}
-	err := group.Wait()
-	return copied.Load(), err
-}
-
-func (f found) copyTo(ctx context.Context, dst core.Store) (wrote bool, err error) {
-	c := core.Claim{
-		ID: f.id, Fingerprint: f.Fingerprint, Owner: f.Owner,
-		Retention: time.Duration(f.Expires-f.now) * time.Microsecond, Durable: true,
-	}
-	record, err := dst.Claim(ctx, c)
-	if err != nil || record.State == core.Done || f.State(f.now) != core.Done {
-		return record.State == core.Claimed, err
-	}
-	if err = dst.Save(ctx, c, f.Response); errors.Is(err, core.ErrClaimLost) {
-		return false, nil // dst has a record of its own
-	}
-	return err == nil, err
+	return f.entry(), nil
 }
 
 // Affected returns the number of rows that a statement changed.

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/idemkit/idemkit/sqlitestore"
+)
+
+func (t *tool) backup() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "backup --to FILE",
+		Short: "Write a consistent copy of a SQLite database",
+		Long: "Write a copy of the whole SQLite file, the app's tables too, as it is at one moment.\n" +
+			"Servers go on meanwhile. The copy has mode 0600, and never replaces a file.",
+	}
+	to := cmd.Flags().String("to", "", "the `path` of the copy, which must not exist")
+	return t.runOn(cmd, func(ctx context.Context, db database) (report, error) {
+		store, ok := db.(*sqlitestore.Store)
+		if !ok {
+			return nil, errors.New("backup is for SQLite; back PostgreSQL up with pg_dump")
+		}
+		if *to == "" || connectionString.MatchString(*to) {
+			return nil, errors.New("--to: give the path of a new file")
+		}
+		size, err := writeBackup(ctx, store, *to)
+		if errors.Is(err, fs.ErrExist) {
+			err = fmt.Errorf("%w; a backup never replaces a file", err)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("--to: %w", err)
+		}
+		return tally{"bytes": size}, nil
+	})
+}
+
+// writeBackup reserves path with an empty file, and renames the finished copy over
+// that, so that a copy which was cut short never passes for a backup.
+func writeBackup(ctx context.Context, store *sqlitestore.Store, path string) (size int64, err error) {
+	if path, err = filepath.Abs(path); err != nil { // SQLite would read "file:x" as a URI.
+		return 0, err
+	}
+	reserved, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return 0, err
+	}
+	defer func() {
+		if err != nil {
+			_ = os.Remove(path)
+		}
+	}()
+	if err := reserved.Close(); err != nil {
+		return 0, err
+	}
+	partial, err := os.CreateTemp(filepath.Dir(path), "idemkit-partial-*") // mode 0600
+	if err != nil {
+		return 0, err
+	}
+	defer os.Remove(partial.Name()) //nolint:errcheck // finds nothing after the rename
+	_, err = store.DB().ExecContext(ctx, `VACUUM INTO $1`, partial.Name())
+	info, statErr := partial.Stat()
+	if err := errors.Join(err, statErr, partial.Sync(), partial.Close()); err != nil {
+		return 0, err
+	}
+	if err := os.Rename(partial.Name(), path); err != nil {
+		return 0, err
+	}
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		_ = dir.Sync() // for the rename; not every system can sync a folder
+		_ = dir.Close()
+	}
+	return info.Size(), nil
+}
