@@ -4,15 +4,14 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
-	"sync"
 	"time"
 
+	"github.com/idemkit/idemkit/internal/ambient"
 	"github.com/idemkit/idemkit/internal/failed"
 )
 
-// DBTX runs statements in the request's transaction. It is what sqlc and GORM
-// take. It has no Commit: the response's status decides.
+// DBTX runs statements in the transaction of a request, step or [Do]. It is what
+// sqlc takes. It has no Commit: the way that the work ends decides.
 type DBTX interface {
 	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
@@ -41,97 +40,43 @@ type Transaction interface {
 }
 
 var (
+	// ErrNoRequest comes from [Tx] and [Step] for a context that belongs to no
+	// request, step or [Do]. Code that workers share can then use a plain pool.
+	ErrNoRequest = errors.New("idemkit: this context belongs to no request or core.Do: pass on the one that the " +
+		"handler got, on a route that Options.Skip does not exclude, with a method that the policy covers or Config.Atomic set")
+	// ErrBeginFailed comes from [Tx], with the cause, when there is a request but
+	// its transaction could not begin. A write made another way would escape it.
+	ErrBeginFailed = errors.New("idemkit: the transaction could not begin")
+
 	errNotAtomic = errors.New("idemkit: core.Tx needs an engine with Config.Atomic set")
-	errNoRequest = errors.New("idemkit: core.Tx needs the context of a request that passed through " +
-		"an engine with Config.Atomic set, and that Options.Skip did not exclude")
-	errTxEnded = errors.New("idemkit: the request's transaction is over: use core.Tx only " +
-		"before the handler returns or streams its response")
+	errTxEnded   = errors.New("idemkit: the transaction is over: use core.Tx only " +
+		"before its handler, step or core.Do returns, and before a response is streamed")
+	errTxInStep = errors.New("idemkit: the request's transaction cannot begin while a step runs: " +
+		"inside a step use the context that the step was given, and otherwise wait for the step")
 )
 
-// Tx returns the request's transaction, which begins on first use. Below status
-// 400 its writes commit together with the stored response; from 400 up, or on a
-// panic, they roll back. A request with no key gets one too.
+// Tx returns the transaction of the request, step or [Do] that ctx belongs to,
+// which begins on first use. In a request its writes commit together with the
+// stored response below status 400; from 400 up, or on a panic, they roll back.
+// A request with no key gets one too.
 //
 // SQLite has one writer, which is held from here until the handler returns:
-// make slow calls first.
+// make slow calls first, or in a [Step].
 func Tx(ctx context.Context) (DBTX, error) {
-	r := requestFrom(ctx)
-	switch {
-	case r == nil:
-		return nil, errNoRequest
-	case !r.engine.config.Atomic:
-		return nil, errNotAtomic
+	u := unitFrom(ctx)
+	if u == nil {
+		return nil, ErrNoRequest
 	}
-	t := &r.tx
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.sealed {
-		return nil, errTxEnded
+	tx, err := u.Begin(ctx)
+	if err != nil {
+		return nil, err
 	}
-	if t.open == nil && t.err == nil {
-		// The wait ends at the request's deadline. ctx itself may be pooled.
-		wait, cancel := r.handlerContext()
-		defer cancel()
-		start := time.Now()
-		t.open, t.err = r.engine.config.Store.(AtomicStore).Begin(wait, r.engine.config.TxTimeout)
-		t.waited = time.Since(start)
-		if t.err != nil {
-			t.open, t.err = nil, fmt.Errorf("idemkit: begin the request's transaction: %w", t.err)
-		}
-	}
-	if t.err != nil {
-		return nil, t.err
-	}
-	return handle{t, t.open}, nil
+	return handle{&u.tx, tx}, nil
 }
 
-// transaction is a request's transaction, if it asks for one. Once it is sealed
-// only the request's own goroutine touches open and err.
-type transaction struct {
-	mu     sync.Mutex
-	open   Transaction
-	err    error // why it could not begin
-	sealed bool
-	waited time.Duration
-}
-
-// seal refuses any further use by the handler.
-func (t *transaction) seal() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.sealed = true
-}
-
-func (t *transaction) sealIfUnused() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.sealed = t.sealed || !t.used()
-	return !t.used()
-}
-
-func (t *transaction) used() bool { return t.open != nil || t.err != nil }
-
-func (r *request) commit(response []byte) error {
-	return r.endTx(func(tx Transaction) error {
-		if !r.keyed {
-			return tx.Commit(nil, nil)
-		}
-		return tx.Commit(&r.claim, response)
-	})
-}
-
-func (r *request) rollback() error { return r.endTx(Transaction.Rollback) }
-
-func (r *request) endTx(end func(Transaction) error) error {
-	r.tx.seal()
-	tx := r.tx.open
-	if tx == nil {
-		return r.tx.err
-	}
-	r.tx.open = nil
-	defer r.timeStore(time.Now())
-	return end(tx)
-}
+// Outside returns a context whose statements on a store's JoinedDB do not join
+// the transaction, and so commit whatever becomes of the request.
+func Outside(ctx context.Context) context.Context { return ambient.Outside(ctx) }
 
 // handle hides Commit and Rollback from the handler, and outlives them safely.
 type handle struct {
@@ -156,9 +101,7 @@ func (h handle) PrepareContext(ctx context.Context, query string) (*sql.Stmt, er
 }
 
 func (h handle) check(ctx context.Context) context.Context {
-	h.t.mu.Lock()
-	defer h.t.mu.Unlock()
-	if h.t.sealed {
+	if h.t.isClosed() {
 		return failed.Context(errTxEnded)
 	}
 	return ctx

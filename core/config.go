@@ -20,8 +20,8 @@ type Config struct {
 	Lease time.Duration
 	// MaxRequestBytes limits the body of a keyed request. The default is 32 MiB.
 	MaxRequestBytes int64
-	// MaxResponseBytes limits a stored body. A larger one is sent once, and a
-	// retry gets 410. The default is 8 MiB.
+	// MaxResponseBytes limits a stored body, and the result of a [Step] or [Do].
+	// A larger body is sent once, and a retry gets 410. The default is 8 MiB.
 	MaxResponseBytes int64
 	// Logger receives faults, each with its fix. The default is [slog.Default].
 	Logger *slog.Logger
@@ -32,15 +32,19 @@ type Config struct {
 	// TxTimeout bounds a transaction from its first use. The default is a sixth
 	// of Lease, and the most is a third.
 	TxTimeout time.Duration
-	// RefuseAbandoned answers 409 instead of running the handler again when a
-	// process died while it held the key.
+	// RefuseAbandoned answers 409 instead of running the handler again when an
+	// earlier attempt may have had an effect: it died, gave up or began a [Step].
 	RefuseAbandoned bool
 	// Wait is how long a duplicate waits for the first request to end before it
-	// gets "still running". The default is not to wait.
+	// gets "still running". The default is not to wait. fetch, axios, got and ky
+	// all give up on that 409, so set a few seconds if they are your clients.
 	Wait time.Duration
-	// Observe is called once for each request that has a key or is refused, on
-	// that request's goroutine. It must be quick and safe for concurrent use.
+	// Observe is called once for each [Do], and each request that has a key or is
+	// refused, on its goroutine. It must be quick and safe for concurrent use.
 	Observe func(context.Context, Event)
+	// Secrets is a ring of random 32-byte keys that encrypt what is stored. The
+	// first seals and all of them open; see docs/secrets.md.
+	Secrets [][]byte
 }
 
 func (c Config) withDefaults() Config {

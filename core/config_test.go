@@ -26,6 +26,8 @@ func TestNewNamesTheFieldThatItRejects(t *testing.T) {
 		{"Config.Atomic", func(c *core.Config) { c.Atomic = true }},
 		{"Config.TxTimeout", func(c *core.Config) { c.TxTimeout = -1 }},
 		{"Config.TxTimeout", func(c *core.Config) { c.TxTimeout = 10*time.Second + 1 }},
+		{"Config.Secrets", func(c *core.Config) { c.Secrets = [][]byte{make([]byte, 32), make([]byte, 64)} }},
+		{"Config.Secrets", func(c *core.Config) { c.Secrets = [][]byte{nil} }},
 		{"Config.Wait", func(c *core.Config) { c.Wait = -1 }},
 		{"Policy.Header", func(c *core.Config) { c.Policy.Header = "Idempotency Key" }},
 		{"Policy.ReplayHeader", func(c *core.Config) { c.Policy.ReplayHeader = "Replayed:" }},

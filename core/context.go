@@ -3,85 +3,80 @@ package core
 import (
 	"context"
 	"sync/atomic"
-
-	"github.com/idemkit/idemkit/internal/ambient"
 )
 
-// Key returns the request's idempotency key, or "" if it has none. Keys are
-// unique only within a scope: add the caller's id before you pass one on.
+// Key returns the idempotency key of the request or [Do], or "" if it has none.
+// For a call to a provider use the key that [Step] gives: this one is unique only
+// within a scope, and the same for every request that has none.
 //
-// Here and in [Rerun], [Tx] and [Result], ctx is the request's context. On gin
-// and fiber v3 the router's own context will do; on fiber v2 it is UserContext().
-func Key(ctx context.Context) string {
-	if r := requestFrom(ctx); r != nil {
-		return r.claim.ID.Key
+// Here and in the other functions of this package, ctx is the request's context.
+// On gin and fiber v3 the router's own context will do; on fiber v2 it is UserContext().
+func Key(ctx context.Context) (key string) {
+	if u := unitFrom(ctx); u != nil {
+		key, _ = u.attempt.claim.ID.CallKey()
 	}
-	return ""
+	return key
 }
 
 // Rerun reports whether an earlier attempt with this key was abandoned, and so
 // may have had effects outside the database.
 func Rerun(ctx context.Context) bool {
-	r := requestFrom(ctx)
-	return r != nil && r.claim.Replaces != 0
+	u := unitFrom(ctx)
+	return u != nil && u.attempt.claim.Replaces != 0
+}
+
+// Discard marks the request or [Do] as failed, whatever its status or result:
+// that is sent, but the transaction rolls back and nothing is stored. It is for
+// protocols that report failure with status 200, such as GraphQL. Steps that
+// have finished stay finished.
+func Discard(ctx context.Context) {
+	if u := unitFrom(ctx); u != nil {
+		u.attempt.discarded.Store(true)
+	}
 }
 
 // Result tells middleware outside ours what happened, once the next handler has
 // returned. It reports false for a request that the engine let pass. On plain
-// net/http, ctx must come from [Watch].
+// net/http, and around [Do], ctx must come from [Watch].
 func Result(ctx context.Context) (Event, bool) {
-	r := requestFrom(ctx)
-	if w, ok := ctx.Value(watchKey{}).(*watch); ok && r == nil {
-		r = w.Load()
+	u := unitFrom(ctx)
+	if w := watchOf(ctx, u); w != nil && w.seen.Load() != nil {
+		u = w.seen.Load()
 	}
-	if r == nil || !r.ended.Load() {
+	if u == nil || !u.attempt.ended.Load() {
 		return Event{}, false
 	}
-	return r.event, r.event.Outcome != ""
+	return u.attempt.event, u.attempt.event.Outcome != ""
 }
 
-// Watch returns a context through which [Result] sees what happens further in.
-// Only net/http needs it, because there a context travels inwards alone.
+// Watch returns a context through which [Result] sees the request or [Do] that
+// runs next under it. Only net/http and Do need it, because there a context
+// travels inwards alone.
 func Watch(ctx context.Context) context.Context {
-	if ctx.Value(watchKey{}) != nil {
+	u := unitFrom(ctx)
+	if watchOf(ctx, u) != nil {
 		return ctx
 	}
-	return context.WithValue(ctx, watchKey{}, new(watch))
+	return context.WithValue(ctx, watchKey{}, &watch{within: u})
 }
 
-type (
-	watchKey struct{}
-	watch    = atomic.Pointer[request]
-)
+type watchKey struct{}
 
-func requestFrom(ctx context.Context) *request {
-	r, _ := ctx.Value(ambient.Key).(*request)
-	return r
+// watch sees the attempts that begin directly within one unit, or within none.
+type watch struct {
+	within *unit
+	seen   atomic.Pointer[unit]
 }
 
-// Value makes a request the context that carries it.
-func (r *request) Value(key any) any {
-	if key == ambient.Key {
-		return r
+func watchOf(ctx context.Context, within *unit) *watch {
+	if w, ok := ctx.Value(watchKey{}).(*watch); ok && w.within == within {
+		return w
 	}
-	return r.Context.Value(key)
+	return nil
 }
 
-// handlerContext keeps the values and the deadline of a keyed request, but not
-// its cancellation: a client that hung up is the one that will retry.
-func (r *request) handlerContext() (context.Context, context.CancelFunc) {
-	if !r.keyed {
-		return r, func() {}
+func (a *attempt) showToWatch() {
+	if w := watchOf(a.Context, a.outer); w != nil {
+		w.seen.Store(&a.unit)
 	}
-	if deadline, ok := r.Deadline(); ok {
-		return context.WithDeadline(r.detached, deadline)
-	}
-	return r.detached, func() {}
 }
-
-// Outer implements [ambient.Unit].
-func (r *request) Outer() ambient.Unit { return nil }
-
-// Outside returns a context whose statements on a store's JoinedDB do not join
-// the transaction, and so commit whatever becomes of the request.
-func Outside(ctx context.Context) context.Context { return ambient.Outside(ctx) }

@@ -1,5 +1,32 @@
 package core
 
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/idemkit/idemkit/internal/payload"
+)
+
+const maxCallKey = 255 // characters
+
+// These come from [Do] in place of a result, as does [ErrRunning].
+var (
+	// ErrReused means that the key belongs to a call with another input.
+	ErrReused = errors.New("idemkit: this key was used with a different input")
+	// ErrOutcomeUnknown means that an earlier attempt may have taken effect, and
+	// that [Config.RefuseAbandoned] forbids another.
+	ErrOutcomeUnknown = errors.New("idemkit: an earlier attempt with this key was interrupted, and may have taken effect")
+	// ErrUnavailable means that the store could not check the key, or could not
+	// confirm the commit. It comes with the cause. Call again with the same key.
+	ErrUnavailable = errors.New("idemkit: the store is unavailable")
+	// ErrResultGone means that the work was done and will not run again, but its
+	// result was purged, could not be stored, or no longer decodes.
+	ErrResultGone = errors.New("idemkit: the work for this key was done, but its result is not kept")
+)
+
 // Call names one piece of work for [Do].
 type Call struct {
 	// Scope and Key are both required. The key has 1 to 255 characters.
@@ -10,3 +37,104 @@ type Call struct {
 
 // ID returns the name of the call's record, for [Admin].
 func (c Call) ID() ID { return ID{HashScope(c.Scope), callPrefix + c.Key} }
+
+// Do runs fn once for a key: a message's id, a webhook's event, a job's date. Its
+// result is stored as JSON for the policy's Retention, and returned to every
+// later call. An error from fn is returned as it is; then, or after a panic,
+// nothing is stored and a later call runs fn again.
+//
+// Inside fn, [Step], [Tx], [Key], [Rerun] and [Discard] work as in a request.
+// Cancelling ctx reaches fn, but never the save. Do's keys are apart from those
+// of HTTP requests, even under the same scope.
+func Do[T any](ctx context.Context, engine *Engine, call Call, fn func(ctx context.Context) (T, error)) (T, error) {
+	var zero T
+	if err := call.validate(engine); err != nil {
+		return zero, err
+	}
+	a, id := new(attempt), call.ID()
+	a.enter(ctx, engine)
+	a.showToWatch()
+	defer a.end(id)
+	switch v, stored := a.begin(bid{id: id, fingerprint: sha256.Sum256(call.Input), kind: payload.Result}, func() bool { return false }); v {
+	case verdictRun:
+	case verdictReplay:
+		result, err := decode[T](stored)
+		if err != nil {
+			return zero, fmt.Errorf("%w: it no longer decodes: %w", a.refuseCall(verdictGone), err)
+		}
+		return result, nil
+	default:
+		return zero, a.refuseCall(v)
+	}
+
+	defer a.abort(false)
+	result, err := fn(&a.unit)
+	a.close()
+	if a.event.HandlerErr = err; err != nil {
+		return zero, err
+	}
+	if a.discarded.Load() {
+		return result, nil
+	}
+	decoded, encoded, unfit := roundTrip(result, engine.config.MaxResponseBytes)
+	if err := a.commitCall(encoded, unfit); err != nil {
+		return zero, err
+	}
+	if unfit != nil { // too large, so this caller alone gets it
+		return result, nil
+	}
+	return decoded, nil
+}
+
+func (c Call) validate(engine *Engine) error {
+	switch length := utf8.RuneCountInString(c.Key); {
+	case engine == nil:
+		return errors.New("idemkit: core.Do needs an engine, from core.New")
+	case c.Scope == "":
+		return errors.New("idemkit: Call.Scope is required: name the queue, sender or account that the key belongs to")
+	case length == 0 || length > maxCallKey:
+		return fmt.Errorf("idemkit: Call.Key must have 1 to %d characters, not %d", maxCallKey, length)
+	}
+	return nil
+}
+
+// commitCall ends a run that succeeded. A result that is unfit to store rolls
+// its transaction back. With none the work cannot be undone, so the key is done.
+func (a *attempt) commitCall(result []byte, unfit error) error {
+	if unfit != nil && a.tx.used() {
+		a.abort(false)
+		a.notCommitted(unfit)
+		return fmt.Errorf("idemkit: core.Do was rolled back: %w", unfit)
+	}
+	var plain []byte
+	if unfit == nil {
+		plain = payload.Encode(payload.Result, result, a.claim.Fingerprint[:])
+	}
+	if err := a.commit(plain); err != nil {
+		a.abort(false)
+		a.notCommitted(err)
+		a.event.Code = CodeCommitFailed
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	if unfit != nil && !errors.Is(unfit, errResultTooLarge) {
+		return fmt.Errorf("%w: %w", ErrResultGone, unfit)
+	}
+	return nil
+}
+
+func (a *attempt) refuseCall(v verdict) (err error) {
+	e := &a.event
+	switch v {
+	case verdictRunning:
+		e.Outcome, e.Code, err = StillRunning, CodeKeyInProgress, ErrRunning
+	case verdictReused:
+		e.Outcome, e.Code, err = Reused, CodeKeyReused, ErrReused
+	case verdictUnknown:
+		e.Outcome, e.Code, err = Refused, CodeOutcomeUnknown, ErrOutcomeUnknown
+	case verdictGone:
+		e.Outcome, e.Code, err = Refused, CodeResponseUnavailable, ErrResultGone
+	default:
+		e.Outcome, e.Code, err = Refused, CodeStoreUnavailable, fmt.Errorf("%w: %w", ErrUnavailable, e.Err)
+	}
+	return err
+}

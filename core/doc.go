@@ -8,7 +8,8 @@
 //	engine, err := core.New(core.Config{Store: store, Policy: core.Rumo()})
 //	router.Use(idemgin.New(engine, idemgin.Options{Scope: idemgin.ByAuthorization}))
 //
-// Inside a handler, [Key] and [Rerun] describe the request, and [Tx] gives the
-// transaction that commits together with the response. Outside the middleware,
-// [Result] tells what happened.
+// Inside a handler, [Tx] gives the transaction that commits together with the
+// response, and [Step] carries the guarantee to a call such as a card charge.
+// [Do] gives all of that to work that is not an HTTP request. Outside the
+// middleware, [Result] tells what happened.
 package core

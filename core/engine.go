@@ -2,20 +2,22 @@ package core
 
 import (
 	"fmt"
-	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/idemkit/idemkit/internal/wire"
+	"github.com/idemkit/idemkit/internal/payload"
 )
 
-// Engine applies one [Config] to requests. It is cheap, safe for concurrent
-// use, and needs no Close.
+// Engine applies one [Config] to requests and to calls of [Do]. It is cheap,
+// safe for concurrent use, and needs no Close.
 type Engine struct {
 	config Config
+	// Each of these is nil unless the config or the store has it.
+	ring        *payload.Ring
+	atomicStore AtomicStore
+	stepStore   StepStore
 
+	backlog    backlog
 	advised    sync.Map     // advice already logged
 	lastOutage atomic.Int64 // second of the last outage logged
 }
@@ -26,45 +28,14 @@ func New(config Config) (*Engine, error) {
 	if err := config.validate(); err != nil {
 		return nil, fmt.Errorf("idemkit: %w", err)
 	}
-	return &Engine{config: config}, nil
-}
-
-// Machine connects the engine to the adapters of this module. Programs have no
-// use for it, and what it returns is not part of the API.
-func (e *Engine) Machine() wire.Machine {
-	return wire.Machine{KeyHeader: e.config.Policy.Header, Wants: e.wants, Serve: e.serve}
-}
-
-func (e *Engine) wants(method string, hasKey bool) bool {
-	return e.config.Atomic || e.keyed(method, hasKey)
-}
-
-// keyed reports whether a request is subject to the policy.
-func (e *Engine) keyed(method string, hasKey bool) bool {
-	p := &e.config.Policy
-	return (hasKey || p.Required) && slices.Contains(p.Methods, method)
-}
-
-// advise logs a mistake in the app's setup, once.
-func (e *Engine) advise(advice string) {
-	if _, seen := e.advised.LoadOrStore(advice, true); !seen {
-		e.config.Logger.Warn("idemkit: " + advice)
+	ring, err := payload.NewRing(config.Secrets)
+	if err != nil {
+		return nil, fmt.Errorf("idemkit: Config.Secrets %w", err)
 	}
-}
-
-// fault logs what went wrong for one key, and what to do about it.
-func (e *Engine) fault(what, fix string, id ID, err error) {
-	e.config.Logger.Error("idemkit: "+what, slog.String("fix", fix), slog.Any("error", err), id.attr())
-}
-
-// attr names a record in the terms that the idemkit command takes.
-func (id ID) attr() slog.Attr {
-	return slog.Group("", "key", id.Key, "scope_hash", fmt.Sprintf("%x", id.Scope))
-}
-
-// outage is fault for what hits every request at once: one line a second.
-func (e *Engine) outage(what, fix string, id ID, err error) {
-	if now := time.Now().Unix(); e.lastOutage.Swap(now) != now {
-		e.fault(what, fix, id, err)
+	e := &Engine{config: config, ring: ring}
+	e.stepStore, _ = config.Store.(StepStore)
+	if config.Atomic {
+		e.atomicStore = config.Store.(AtomicStore)
 	}
+	return e, nil
 }

@@ -2,13 +2,14 @@ package core
 
 import "time"
 
-// Event is what happened to one request.
+// Event is what happened to one request, or to one call of [Do].
 type Event struct {
 	Outcome Outcome
 	// Key is the client's key, if it sent a valid one. It is the client's text:
 	// keep it out of metric labels.
 	Key string
 	// Status is the response's status, or zero if there is none yet, as after a panic.
+	// Do has none.
 	Status int
 	// Code is the code of our own answer, if we gave one.
 	Code string
@@ -18,6 +19,12 @@ type Event struct {
 	HandlerErr error
 	// Err is the fault behind a 5xx of ours, or behind [SaveFailed].
 	Err error
+	// Scope is the hash of the caller's scope, which the idemkit command takes.
+	// It is zero if the request was refused before it had one.
+	Scope ScopeHash
+	// Resumed says that the handler ran for a key that an earlier attempt left
+	// abandoned, whichever way this attempt ended.
+	Resumed bool
 }
 
 // Outcome is the way a request went through the state machine.
@@ -36,8 +43,27 @@ const (
 	Refused Outcome = "refused"
 	// Freed means that the handler ran and nothing was stored: a retry runs it again.
 	Freed Outcome = "freed"
-	// TakenOver is [Ran] for a key that a dead process had left abandoned.
+	// TakenOver is [Ran] for a key that an earlier attempt left abandoned.
 	TakenOver Outcome = "taken_over"
 	// SaveFailed means that the handler ran, but the save or the commit failed.
 	SaveFailed Outcome = "save_failed"
+)
+
+// The codes of our own answers, in [Problem.Code] and [Event.Code]. docs/errors.md
+// gives the cause of each, and what a client should do.
+const (
+	CodeInvalidKey          = "invalid_parameter"
+	CodeKeyMissing          = "idempotency_key_missing"
+	CodeScopeMissing        = "idempotency_scope_missing"
+	CodeBodyUnreadable      = "idempotency_body_unreadable"
+	CodeKeyInProgress       = "idempotency_key_in_progress"
+	CodeKeyInUse            = "idempotency_key_in_use" // CodeKeyInProgress under QX and Stripe
+	CodeOutcomeUnknown      = "idempotency_outcome_unknown"
+	CodeResponseUnavailable = "idempotency_response_unavailable"
+	CodeRequestTooLarge     = "idempotency_request_too_large"
+	CodeKeyReused           = "idempotency_key_reused"
+	CodeMisconfigured       = "idempotency_misconfigured"
+	CodeResponseTooLarge    = "idempotency_response_too_large"
+	CodeStoreUnavailable    = "idempotency_store_unavailable"
+	CodeCommitFailed        = "idempotency_commit_failed"
 )

@@ -11,22 +11,21 @@ import (
 )
 
 // lease keeps a claim alive until its last write lands, which may be long
-// after its request has ended.
+// after its attempt has ended.
 type lease struct {
 	engine *Engine
-	claim  Claim
+	claim  *Claim
 	timer  *time.Timer
 	ended  atomic.Bool
 	// renewing is held for the length of a renewal.
 	renewing sync.Mutex
 }
 
-func (e *Engine) hold(claim Claim) *lease {
-	l := &lease{engine: e, claim: claim}
+func (l *lease) hold(e *Engine, claim *Claim) {
+	l.engine, l.claim = e, claim
 	l.renewing.Lock()
 	defer l.renewing.Unlock()
 	l.timer = time.AfterFunc(claim.Lease/3, l.renew)
-	return l
 }
 
 func (l *lease) renew() {
@@ -36,7 +35,7 @@ func (l *lease) renew() {
 		return
 	}
 	start := time.Now()
-	switch err := l.engine.config.Store.Renew(context.Background(), l.claim); {
+	switch err := l.engine.config.Store.Renew(context.Background(), *l.claim); {
 	case l.ended.Load():
 	case err == nil:
 		l.timer.Reset(l.claim.Lease/3 - time.Since(start))
@@ -44,36 +43,40 @@ func (l *lease) renew() {
 		l.stop()
 	default:
 		l.engine.outage("a lease could not be renewed, so another process may take its key over",
-			"remove the cause that the error names", l.claim.ID, err)
+			fixTheCause, l.claim.ID, err)
 		l.timer.Reset(l.claim.Lease / 10)
 	}
 }
 
-// stop ends the renewals. A nil lease is that of a request with no key.
+// stop ends the renewals.
 func (l *lease) stop() {
-	if l != nil {
-		l.ended.Store(true)
-		l.timer.Stop()
-		live.End(l.claim.Owner)
-	}
+	l.ended.Store(true)
+	l.timer.Stop()
+	live.End(l.claim.Owner)
 }
 
-// save returns the error of the first attempt, and goes on trying.
-func (l *lease) save(ctx context.Context, response []byte) error {
-	err := l.settle(ctx, func(ctx context.Context) error {
-		err := l.engine.config.Store.Save(ctx, l.claim, response)
-		l.reportIfLost(err)
+// save returns the error of the first try, and goes on trying.
+func (l *lease) save(ctx context.Context, stored []byte) error {
+	err := l.trySave(ctx, stored)
+	if isFinal(err) {
+		l.stop()
 		return err
-	})
-	if !isFinal(err) {
-		l.engine.fault("a response was sent but not saved; its key stays held while the save is retried",
-			"remove the cause that the error names before you restart", l.claim.ID, err)
 	}
+	if l.engine.backlog.admit() != nil {
+		stored = nil
+		l.engine.fault("a response was sent but not saved, and too many others wait to keep it, so a retry will get 410",
+			fixTheCause+" before you restart", l.claim.ID, err)
+	} else {
+		l.engine.fault("a response was sent but not saved; its key stays held while the save is retried",
+			fixTheCause+" before you restart", l.claim.ID, err)
+	}
+	l.retry(stored, l.trySave)
 	return err
 }
 
-// reportIfLost logs a save that can never land, on whichever attempt that shows.
-func (l *lease) reportIfLost(err error) {
+// trySave logs a save that can never land, on whichever try that shows.
+func (l *lease) trySave(ctx context.Context, stored []byte) error {
+	err := l.engine.config.Store.Save(ctx, *l.claim, stored)
 	switch {
 	case errors.Is(err, ErrClaimLost):
 		l.engine.fault("a handler finished after its key was taken over or released, so it may have run twice",
@@ -82,48 +85,79 @@ func (l *lease) reportIfLost(err error) {
 		l.engine.fault("a handler finished after the store was closed, so its key is left abandoned",
 			"shut the server down before closing the store", l.claim.ID, err)
 	}
+	return err
 }
 
-// free gives the key up. After a rerun the key goes back to abandoned, because
-// what the first attempt did is still unknown.
+// free removes the record.
 func (l *lease) free(ctx context.Context) {
-	write, claim := l.engine.config.Store.Free, l.claim
-	if claim.Replaces != 0 {
-		write, claim.Lease = l.engine.config.Store.Renew, 0
-		// A renewal that is under way must not land after this one.
-		l.renewing.Lock()
-		l.stop()
-		l.renewing.Unlock()
-	}
-	err := l.settle(ctx, func(ctx context.Context) error { return write(ctx, claim) })
-	if err != nil && !errors.Is(err, ErrClaimLost) {
-		l.engine.fault("a key could not be freed, so retries get \"still running\" for now",
-			"remove the cause that the error names", l.claim.ID, err)
-	}
+	l.giveUp(ctx, func(ctx context.Context, _ []byte) error { return l.engine.config.Store.Free(ctx, *l.claim) })
 }
 
-// settle makes the claim's last write. If that fails it is retried in the
-// background, for as long as the record could matter.
-func (l *lease) settle(ctx context.Context, write func(context.Context) error) error {
-	err := write(ctx)
+// abandon ends the lease and keeps the record.
+func (l *lease) abandon(ctx context.Context) {
+	// A renewal that is under way must not land after this one.
+	l.renewing.Lock()
+	l.ended.Store(true)
+	l.renewing.Unlock()
+	claim := *l.claim
+	claim.Lease = 0
+	l.giveUp(ctx, func(ctx context.Context, _ []byte) error { return l.engine.config.Store.Renew(ctx, claim) })
+}
+
+func (l *lease) giveUp(ctx context.Context, write lastWrite) {
+	err := write(ctx, nil)
+	if err != nil && !errors.Is(err, ErrClaimLost) {
+		l.engine.fault("a key could not be freed, so retries get \"still running\" for now", fixTheCause, l.claim.ID, err)
+	}
 	if isFinal(err) {
 		l.stop()
-		return err
+	} else {
+		l.retry(nil, write)
 	}
+}
+
+// lastWrite is the write that ends a claim.
+type lastWrite func(ctx context.Context, stored []byte) error
+
+// retry repeats a failed write in the background, for as long as the record could matter.
+func (l *lease) retry(stored []byte, write lastWrite) {
+	size := int64(backlogEntryBytes + cap(stored))
+	l.engine.backlog.bytes.Add(size)
 	go func() {
 		defer l.stop()
-		deadline := time.Now().Add(l.claim.Lease + l.claim.Retention)
-		last := err
-		for pause := 10 * time.Millisecond; !isFinal(last) && time.Until(deadline) > 0; pause = min(2*pause, time.Second) {
+		defer l.engine.backlog.bytes.Add(-size)
+		deadline, landed := time.Now().Add(l.claim.Lease+l.claim.Retention), false
+		for pause := 10 * time.Millisecond; time.Until(deadline) > 0; pause = min(2*pause, time.Second) {
 			time.Sleep(pause)
-			last = write(context.Background())
+			if err := write(context.Background(), stored); isFinal(err) {
+				landed = err == nil
+				break
+			}
 		}
-		l.engine.config.Logger.Info("idemkit: a delayed write has ended", "landed", last == nil, l.claim.ID.attr())
+		l.engine.config.Logger.Info("idemkit: a delayed write has ended", "landed", landed, l.claim.ID.attr())
 	}()
-	return err
 }
 
 // isFinal reports whether trying again can change nothing.
 func isFinal(err error) bool {
 	return err == nil || errors.Is(err, ErrClaimLost) || errors.Is(err, ErrClosed)
+}
+
+const (
+	maxBacklogBytes = 64 << 20
+	// backlogEntryBytes is about what a retried write takes beside its payload.
+	backlogEntryBytes = 16 << 10
+)
+
+var errBacklog = errors.New("64 MiB of responses wait for a store that does not save them")
+
+// backlog is the memory that an engine's retried writes hold. While it is full
+// no new run begins, and a response that fails to save is not kept.
+type backlog struct{ bytes atomic.Int64 }
+
+func (b *backlog) admit() error {
+	if b.bytes.Load() >= maxBacklogBytes {
+		return errBacklog
+	}
+	return nil
 }

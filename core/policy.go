@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,7 +35,7 @@ type Policy struct {
 	Normalize func(*Compared)
 
 	// ShouldStore reports whether a response with this status is kept and replayed.
-	// Any other status frees the key.
+	// Any other status frees the key, unless a [Step] has begun.
 	ShouldStore func(status int) bool
 	// Retention is how long a response is kept, from when it was stored.
 	Retention time.Duration
@@ -111,6 +112,22 @@ func (p Policy) withDefaults() Policy {
 
 func (r Refusal) or(d Refusal) Refusal {
 	return Refusal{cmp.Or(r.Status, d.Status), cmp.Or(r.Code, d.Code)}
+}
+
+// keyed reports whether a request is subject to the policy.
+func (p *Policy) keyed(method string, hasKey bool) bool {
+	return (hasKey || p.Required) && slices.Contains(p.Methods, method)
+}
+
+// storesFailures reports whether the policy stores any 5xx, and so promises no
+// second run after a failure.
+func (p *Policy) storesFailures() bool {
+	for status := 500; status < 600; status++ {
+		if p.ShouldStore(status) {
+			return true
+		}
+	}
+	return false
 }
 
 // maxRetention keeps every expiry within the range of a time.Duration.

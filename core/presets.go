@@ -17,8 +17,8 @@ func IETF() Policy {
 		ShouldStore:  func(s int) bool { return s < 500 && s != 408 && s != 425 && s != 429 },
 		Retention:    24 * time.Hour,
 		ReplayHeader: "Idempotent-Replayed",
-		Reused:       Refusal{422, "idempotency_key_reused"},
-		InProgress:   Refusal{409, "idempotency_key_in_progress"},
+		Reused:       Refusal{422, CodeKeyReused},
+		InProgress:   Refusal{409, CodeKeyInProgress},
 		ErrorBody:    problemBody,
 	}
 }
@@ -30,7 +30,7 @@ func QX() Policy {
 	p.Methods = []string{http.MethodPost}
 	p.OpaqueKeys = true
 	p.ShouldStore = func(s int) bool { return s/100 == 2 || s == 409 || s == 422 }
-	p.InProgress.Code = "idempotency_key_in_use"
+	p.InProgress.Code = CodeKeyInUse
 	return p
 }
 

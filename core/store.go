@@ -6,6 +6,8 @@ import (
 	"errors"
 	"strings"
 	"time"
+
+	"github.com/idemkit/idemkit/internal/payload"
 )
 
 // Store keeps one record for each key. Each method is one atomic step, safe
@@ -55,6 +57,8 @@ const callPrefix = "do\x1f"
 // CallKey returns the [Call.Key] of a record that [Do] wrote. For a record of
 // an HTTP request it returns id.Key and false.
 func (id ID) CallKey() (key string, isCall bool) { return strings.CutPrefix(id.Key, callPrefix) }
+
+func (id ID) place() payload.Place { return payload.Place{Scope: id.Scope, Key: id.Key} }
 
 // ScopeHash stands for a caller. The scope itself, often a token, is never stored.
 type ScopeHash [16]byte

@@ -4,6 +4,7 @@ package idemgin
 import (
 	"context"
 	"io"
+	"net/http"
 
 	"github.com/gin-gonic/gin"
 
@@ -32,11 +33,16 @@ func New(engine *core.Engine, options Options) gin.HandlerFunc {
 	wire.MustHaveScope("idemgin", options.Scope != nil)
 	machine := engine.Machine()
 	return func(c *gin.Context) {
-		if !nethttp.Wanted(&machine, c.Request) || options.Skip != nil && options.Skip(c) {
+		switch need := nethttp.Needs(&machine, c.Request); {
+		case need == wire.Nothing || options.Skip != nil && options.Skip(c):
 			c.Next()
-			return
-		}
-		if !machine.Serve(&exchange{Exchange: nethttp.Exchange{Writer: c.Writer, Request: c.Request}, c: c, scope: options.Scope}) {
+		case need == wire.Marking:
+			nethttp.Marked(&machine, c.Request, func(r *http.Request) {
+				c.Request = r
+				expose(c)
+				c.Next()
+			})
+		case !machine.Serve(&exchange{Exchange: nethttp.Exchange{Writer: c.Writer, Request: c.Request}, c: c, scope: options.Scope}):
 			reenter(c)
 		}
 	}
@@ -55,9 +61,9 @@ type exchange struct {
 	scope  func(*gin.Context) string
 	writer writer
 
-	capture wire.Capture
-	earlier int // how many of c.Errors are not the handler's
-	settled bool
+	capture   wire.Capture
+	earlier   int // how many of c.Errors are not the handler's
+	delivered bool
 }
 
 func (x *exchange) Scope() string { return x.scope(x.c) }
@@ -90,24 +96,25 @@ func (x *exchange) Send(response wire.Response) {
 type exchangeKey struct{}
 
 // reenter goes on with a request that the engine is already serving. After
-// HandleContext it puts back what gin reset, and it settles the response here,
+// HandleContext it puts back what gin reset, and it delivers the response here,
 // because gin commits the real writer before HandleContext returns.
 func reenter(c *gin.Context) {
 	_, kept := c.Get(ambient.Key)
 	x, _ := c.Request.Context().Value(exchangeKey{}).(*exchange)
-	if kept || x == nil || x.c != c || x.settled {
+	if kept || x == nil || x.c != c || x.delivered {
+		expose(c) // This may be another gin.Context, as for a keyless item of a batch.
 		c.Next()
 		return
 	}
 	expose(c)
 	outer := c.Writer
-	x.writer.WriteHeader(outer.Status())
+	x.writer.status = outer.Status()
 	x.Writer, x.earlier, c.Writer = outer, 0, &x.writer
 	defer func() { c.Writer = outer }()
 	c.Next()
-	if !x.settled {
-		x.capture.Settle(x.output(outer))
-		x.settled = true
+	if !x.delivered {
+		x.capture.Deliver(x.output(outer))
+		x.delivered = true
 	}
 }
 
@@ -118,7 +125,7 @@ func (x *exchange) Run(ctx context.Context, body *io.SectionReader, capture wire
 	c.Writer, c.Request = &x.writer, inner
 	defer func() { c.Writer, c.Request = outer, x.Rejoin(c.Request) }()
 	c.Next()
-	if x.settled {
+	if x.delivered {
 		return wire.Output{}
 	}
 	return x.output(outer)
@@ -134,6 +141,10 @@ func (x *exchange) output(outer gin.ResponseWriter) (out wire.Output) {
 	if len(c.Errors) > x.earlier {
 		err = c.Errors.Last().Err
 	}
+	var gaveUp error
+	if !w.Written() {
+		gaveUp = w.GaveUp(c.Request.Context(), !w.statusSet, err)
+	}
 	switch _, kept := c.Get(ambient.Key); {
 	case !kept && outer.Written():
 		expose(c)
@@ -141,6 +152,10 @@ func (x *exchange) output(outer gin.ResponseWriter) (out wire.Output) {
 		if core.Key(c) != "" {
 			out.Advice = adviceEscaped
 		}
+	case gaveUp != nil:
+		// gin holds a status back, so this one is sent only if no timeout middleware answers.
+		outer.WriteHeader(http.StatusServiceUnavailable)
+		return wire.Output{Ending: wire.GaveUp, Err: gaveUp}
 	case !w.Written() && (w.Release() || err != nil || x.missed(w.status)): // gin or outer middleware may yet write
 		out = w.Pass()
 		out.Status = w.status

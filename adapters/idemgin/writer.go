@@ -16,6 +16,8 @@ type writer struct {
 	ctx    context.Context
 	status int
 	size   int
+	// statusSet tells a 200 that the handler chose from the default.
+	statusSet bool
 	// broken ends what CloseNotify returned.
 	broken context.CancelFunc
 }
@@ -24,7 +26,7 @@ var _ gin.ResponseWriter = (*writer)(nil)
 
 func (w *writer) WriteHeader(status int) {
 	if status > 0 && !w.Written() {
-		w.status = status
+		w.status, w.statusSet = status, true
 	}
 }
 

@@ -34,8 +34,12 @@ func New(engine *core.Engine, options Options) func(http.Handler) http.Handler {
 	machine := engine.Machine()
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if !nethttp.Wanted(&machine, r) || options.Skip != nil && options.Skip(r) ||
-				!machine.Serve(&exchange{nethttp.Exchange{Writer: w, Request: r}, options.Scope, next}) {
+			switch need := nethttp.Needs(&machine, r); {
+			case need == wire.Nothing || options.Skip != nil && options.Skip(r):
+				next.ServeHTTP(w, r)
+			case need == wire.Marking:
+				nethttp.Marked(&machine, r, func(r *http.Request) { next.ServeHTTP(w, r) })
+			case !machine.Serve(&exchange{nethttp.Exchange{Writer: w, Request: r}, options.Scope, next}):
 				next.ServeHTTP(w, r)
 			}
 		})
@@ -58,6 +62,9 @@ func (x *exchange) Run(ctx context.Context, body *io.SectionReader, capture wire
 	recorder, inner = x.Enter(ctx, body, capture, func() bool { return routed(recorder, inner.Pattern) && !tidiesPath(recorder, inner.URL) })
 	defer x.Leave(inner)
 	x.next.ServeHTTP(recorder, inner)
+	if err := recorder.GaveUp(ctx, true, nil); err != nil {
+		return wire.Output{Ending: wire.GaveUp, Err: err}
+	}
 	return recorder.Finish()
 }
 

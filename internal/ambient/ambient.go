@@ -23,7 +23,8 @@ type Joinable[Store, Tx comparable] interface {
 	// AtomicStore returns the engine's store, or nil unless the engine is atomic.
 	AtomicStore() Store
 	// Transaction returns the store's own transaction if the phase is [Open].
-	// It begins nothing, and does not wait for a Begin that is under way.
+	// It begins nothing, and does not wait for a Begin that is under way. It
+	// does outwait the commit or rollback, so hold no lock that those need.
 	Transaction() (Tx, Phase)
 	// Begin returns the store's own transaction, beginning it as core.Tx does.
 	Begin(ctx context.Context) (Tx, error)
@@ -42,7 +43,7 @@ const (
 	Refused
 	// Over has ended and lost no write.
 	Over
-	// RolledBack has ended and lost its writes, or does not yet know that it kept them.
+	// RolledBack has ended and lost its writes, or its commit was not confirmed.
 	RolledBack
 )
 

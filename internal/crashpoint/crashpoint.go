@@ -8,6 +8,7 @@ type Point string
 const (
 	AfterClaim   Point = "after-claim"
 	InHandler    Point = "in-handler"
+	AfterStep    Point = "after-step"
 	BeforeCommit Point = "before-commit"
 	AfterCommit  Point = "after-commit"
 	InMigration  Point = "in-migration"

@@ -2,13 +2,29 @@ package payload
 
 import (
 	"encoding/binary"
+	"hash/crc32"
 
 	"github.com/idemkit/idemkit/internal/wire"
 )
 
 // EncodeResponse returns r as a payload of the record with this fingerprint.
 func EncodeResponse(r wire.Response, fingerprint []byte) []byte {
-	b := make([]byte, 0, len(r.Body)+64*(len(r.Header)+1))
+	return EncodeResponseIn(nil, r, fingerprint)
+}
+
+// EncodeResponseIn is [EncodeResponse] without a copy of the body, if that is the
+// end of frame and frame has room before and after it.
+func EncodeResponseIn(frame []byte, r wire.Response, fingerprint []byte) []byte {
+	head := appendHead(make([]byte, 0, 256), r)
+	if room := len(frame) - len(r.Body); len(r.Body) > 0 && room >= len(head) {
+		copy(frame[room-len(head):], head)
+		return finish(frame[room-len(head):], fingerprint)
+	}
+	b := make([]byte, 0, len(head)+len(r.Body)+crc32.Size)
+	return finish(append(append(b, head...), r.Body...), fingerprint)
+}
+
+func appendHead(b []byte, r wire.Response) []byte {
 	b = append(b, byte(Response))
 	b = binary.AppendUvarint(b, uint64(r.Status))
 	b = binary.AppendUvarint(b, uint64(len(r.Header)))
@@ -23,7 +39,7 @@ func EncodeResponse(r wire.Response, fingerprint []byte) []byte {
 			b = appendString(b, v)
 		}
 	}
-	return finish(append(b, r.Body...), fingerprint)
+	return b
 }
 
 // ParseResponse reads the content of a [Response]. The body shares its memory.

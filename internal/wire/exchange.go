@@ -14,11 +14,33 @@ import (
 type Machine struct {
 	// KeyHeader is the canonical name of the header that carries the key.
 	KeyHeader string
-	// Wants lets a request that needs nothing pass without an allocation.
-	Wants func(method string, hasKey bool) bool
+	// Needs says, without allocating, what the adapter is to do with a request.
+	Needs func(method string, hasKey bool) Need
+	// Mark returns the context for a request that needs [Marking], or nil if ctx
+	// already belongs to a request.
+	Mark func(ctx context.Context) Mark
 	// Serve takes a request through the state machine. It returns false if the
 	// same engine is already serving it, and the adapter calls the next handler.
 	Serve func(Exchange) bool
+}
+
+// Need is how much of core a request needs.
+type Need uint8
+
+const (
+	// Nothing goes straight to the next handler.
+	Nothing Need = iota
+	// Marking has no key and no transaction, but may have steps. It needs only a context.
+	Marking
+	// Serving goes through [Machine.Serve].
+	Serving
+)
+
+// Mark is the context of a request that needs only [Marking].
+type Mark interface {
+	context.Context
+	// End follows the next handler.
+	End()
 }
 
 // Exchange is one request on one router. Core uses it only until Serve returns,
@@ -73,9 +95,14 @@ type Capture interface {
 	// Unrendered returns the status to leave with the router for an error that
 	// outer middleware is yet to render, and may never.
 	Unrendered(status int) int
-	// Settle takes the output early, from a router that is about to commit the
+	// GaveUp is asked when the handler returns, with the context as inner
+	// middleware left it. silent says that it set no status and wrote nothing.
+	// If it gave up because its context ended, the result is the error to pass
+	// outwards, and the adapter drops what it wrote and reports [GaveUp].
+	GaveUp(inner context.Context, silent bool, err error) error
+	// Deliver takes the output early, from a router that is about to commit the
 	// response by itself. What Run returns is then ignored.
-	Settle(Output)
+	Deliver(Output)
 }
 
 // Ending says how the handler's response left the adapter.
@@ -90,6 +117,8 @@ const (
 	Overflowed
 	// Escaped reached the client around the buffer.
 	Escaped
+	// GaveUp has no response: see [Capture.GaveUp].
+	GaveUp
 	// Detached has no response yet: a timeout gave up on a handler that runs on.
 	Detached
 )
@@ -101,7 +130,10 @@ type Output struct {
 	// Before and After are the response headers around the handler. After holds
 	// the Content-Type that the router would send.
 	Before, After http.Header
+	Trailer       http.Header
 	Body          []byte
+	// Frame, if set, ends with Body, and core may write in the rest of it.
+	Frame []byte
 	// Miss marks the router's own 404 or 405, or its 307 to a tidier path.
 	Miss bool
 	// Err is the error that the handler returned or recorded.
@@ -110,7 +142,7 @@ type Output struct {
 	Advice string
 }
 
-// Response is a response that core has settled.
+// Response is a response that core has put in its final form.
 type Response struct {
 	Status int
 	Header []Field
@@ -118,7 +150,8 @@ type Response struct {
 }
 
 // Field is one change to the headers that outer middleware has set. Without
-// Append it replaces the header, or removes it if there are no values.
+// Append it replaces the header, or removes it if there are no values. A name
+// that starts with [http.TrailerPrefix] is a trailer.
 type Field struct {
 	Name   string
 	Values []string

@@ -36,9 +36,16 @@ type Adapter[C Context] struct {
 }
 
 // Serve handles one request.
-func (a *Adapter[C]) Serve(c C, next func(C) error) error {
-	if !nethttp.Wanted(&a.Machine, c.Request()) || a.Skip != nil && a.Skip(c) {
+func (a *Adapter[C]) Serve(c C, next func(C) error) (err error) {
+	switch need := nethttp.Needs(&a.Machine, c.Request()); {
+	case need == wire.Nothing || a.Skip != nil && a.Skip(c):
 		return next(c)
+	case need == wire.Marking:
+		nethttp.Marked(&a.Machine, c.Request(), func(r *http.Request) {
+			c.SetRequest(r)
+			err = next(c)
+		})
+		return err
 	}
 	x := &exchange[C]{Exchange: nethttp.Exchange{Writer: a.Writer(c), Request: c.Request()}, adapter: a, c: c, next: next}
 	if !a.Machine.Serve(x) {
@@ -73,12 +80,23 @@ func (x *exchange[C]) Run(ctx context.Context, body *io.SectionReader, capture w
 	recorder, inner := x.Enter(ctx, body, capture, func() bool { return a.Routed(c) })
 	c.SetRequest(inner)
 	restore := a.Install(c, recorder)
+	// v4's deprecated Timeout returns while the handler runs on, and echo then
+	// gives c to a later request, which we must neither disturb nor record.
+	reused := func() bool { return ctx.Err() != nil && !x.Owns(c.Request()) }
 	defer func() {
-		restore()
-		c.SetRequest(x.Rejoin(c.Request()))
+		if !reused() {
+			restore()
+			c.SetRequest(x.Rejoin(c.Request()))
+		}
 	}()
 
 	err := x.next(c)
+	if reused() {
+		return wire.Output{Ending: wire.GaveUp, Err: ctx.Err()}
+	}
+	if x.unrendered = recorder.GaveUp(c.Request().Context(), true, err); x.unrendered != nil {
+		return wire.Output{Ending: wire.GaveUp, Err: x.unrendered}
+	}
 	if recorder.Release() {
 		x.unrendered = err
 	} else if err != nil {

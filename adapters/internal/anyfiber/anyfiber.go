@@ -3,7 +3,9 @@
 package anyfiber
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"sync"
@@ -43,7 +45,14 @@ type Adapter[C Ctx] struct {
 func (a *Adapter[C]) Serve(c C) error {
 	fast := a.RequestCtx(c)
 	_, hasKey := firstLine(fast, a.Machine.KeyHeader)
-	if !a.Machine.Wants(c.Method(), hasKey) || a.Skip != nil && a.Skip(c) {
+	switch need := a.Machine.Needs(c.Method(), hasKey); {
+	case need == wire.Nothing || a.Skip != nil && a.Skip(c):
+		return c.Next()
+	case need == wire.Marking:
+		if mark := a.Machine.Mark(a.Context(c)); mark != nil {
+			defer mark.End()
+			a.attach(mark, c)
+		}
 		return c.Next()
 	}
 	x, ok := a.exchanges.Get().(*exchange[C])
@@ -60,6 +69,11 @@ func (a *Adapter[C]) Serve(c C) error {
 		return c.Next()
 	}
 	return err
+}
+
+func (a *Adapter[C]) attach(ctx context.Context, c C) {
+	a.SetContext(c, ctx)
+	a.RequestCtx(c).SetUserValue(ambient.Key, ctx.Value(ambient.Key)) // fiber's own contexts look here
 }
 
 type exchange[C Ctx] struct {
@@ -79,8 +93,7 @@ func (x *exchange[C]) Scope() string { return x.adapter.Scope(x.c) }
 
 func (x *exchange[C]) Attach(ctx context.Context) {
 	x.attached = ctx
-	x.adapter.SetContext(x.c, ctx)
-	x.fast.SetUserValue(ambient.Key, ctx.Value(ambient.Key)) // fiber's own contexts look here
+	x.adapter.attach(ctx, x.c)
 }
 
 func (x *exchange[C]) Send(response wire.Response) { x.reply.send(response) }
@@ -111,20 +124,27 @@ func (x *exchange[C]) Run(ctx context.Context, body *io.SectionReader, capture w
 	}()
 	err := c.Next()
 	out = x.finish(err, capture)
-	out.Err, returned = err, true
+	out.Err, returned = cmp.Or(out.Err, err), true
 	return out
 }
 
 func (x *exchange[C]) finish(err error, capture wire.Capture) wire.Output {
 	detached := wire.Output{Ending: wire.Detached, Advice: adviceTimeout}
-	switch {
-	case x.timedOut(err):
+	// A timeout inside us returns an error of its own, never the context's.
+	if !errors.Is(err, context.DeadlineExceeded) && x.timedOut(err) {
 		x.unrendered = err
 		return detached
-	case capture.Release():
+	}
+	if capture.Release() {
 		x.unrendered = err
 		return wire.Output{Ending: wire.Passed, Status: x.fast.Response.StatusCode()}
-	case err != nil:
+	}
+	silent := !x.fast.Hijacked() && x.reply.silent()
+	if x.unrendered = capture.GaveUp(x.adapter.Context(x.c), silent, err); x.unrendered != nil {
+		x.reply.discard()
+		return wire.Output{Ending: wire.GaveUp, Err: x.unrendered}
+	}
+	if err != nil {
 		// As fiber would. The error is not returned, or it would be rendered again.
 		if x.adapter.Render(x.c, err) != nil {
 			_ = x.c.SendStatus(http.StatusInternalServerError)

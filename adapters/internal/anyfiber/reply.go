@@ -1,8 +1,10 @@
 package anyfiber
 
 import (
+	"bytes"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/valyala/fasthttp"
 
@@ -36,18 +38,42 @@ func (r *reply) discard() {
 	r.response.ResetBody()
 }
 
-func (r *reply) send(response wire.Response) {
-	r.setHead(response)
-	r.response.SetBody(response.Body)
+// silent reports whether the handler set no status and wrote nothing. fasthttp
+// cannot tell a 200 that was set from its default.
+func (r *reply) silent() bool {
+	return r.response.StatusCode() == http.StatusOK && !r.response.IsBodyStream() && len(r.response.Body()) == 0
 }
 
-func (r *reply) setHead(response wire.Response) {
+func (r *reply) send(response wire.Response) {
+	if r.setHead(response) { // fasthttp sends trailers only after a chunked body.
+		r.response.SetBodyStream(bytes.NewReader(bytes.Clone(response.Body)), -1)
+	} else if !r.holds(response.Body) {
+		r.response.SetBody(response.Body)
+	}
+}
+
+// holds reports whether body is the very one that the handler left in the response.
+func (r *reply) holds(body []byte) bool {
+	if len(body) == 0 || r.response.IsBodyStream() {
+		return false
+	}
+	held := r.response.Body()
+	return len(held) == len(body) && &held[0] == &body[0]
+}
+
+func (r *reply) setHead(response wire.Response) (hasTrailers bool) {
 	h := &r.response.Header
 	if r.marked {
 		r.entry.CopyTo(h)
 	}
 	h.SetStatusCode(response.Status)
 	for _, f := range response.Header {
+		if name, ok := strings.CutPrefix(f.Name, http.TrailerPrefix); ok {
+			if h.AddTrailer(name) != nil {
+				continue // fasthttp forbids more names than net/http
+			}
+			f.Name, hasTrailers = name, true
+		}
 		var outer []string
 		if f.Append {
 			for k, v := range h.All() {
@@ -67,6 +93,7 @@ func (r *reply) setHead(response wire.Response) {
 			h.SetNoDefaultContentType(true)
 		}
 	}
+	return hasTrailers
 }
 
 // collect returns the handler's response, or sends it on if it cannot be kept.
@@ -81,6 +108,7 @@ func (r *reply) collect(miss bool, capture wire.Capture) wire.Output {
 		out.Body = r.response.Body()
 	}
 	r.readHeaders(len(out.Body) == 0)
+	out.Trailer = r.takeTrailers()
 	if rest == nil && int64(len(out.Body)) <= capture.Limit() {
 		return out
 	}
@@ -95,6 +123,20 @@ func (r *reply) collect(miss bool, capture wire.Capture) wire.Output {
 		r.setHead(head)
 	}
 	return out
+}
+
+// takeTrailers moves them out of the headers, where fasthttp keeps them.
+func (r *reply) takeTrailers() (trailers http.Header) {
+	for name := range strings.SplitSeq(r.after.Get("Trailer"), ",") {
+		if name = http.CanonicalHeaderKey(strings.TrimSpace(name)); r.after[name] != nil {
+			if trailers == nil {
+				trailers = http.Header{}
+			}
+			trailers[name] = r.after[name]
+			delete(r.after, name)
+		}
+	}
+	return trailers
 }
 
 func (r *reply) readHeaders(bodiless bool) {

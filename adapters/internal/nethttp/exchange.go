@@ -7,14 +7,34 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/idemkit/idemkit/internal/ambient"
 	"github.com/idemkit/idemkit/internal/wire"
 )
 
-// Wanted reports, without allocating, whether m has any work to do for r.
-func Wanted(m *wire.Machine, r *http.Request) bool {
-	return m.Wants(r.Method, len(r.Header[m.KeyHeader]) > 0)
+// Needs says, without allocating, how much of m r needs.
+func Needs(m *wire.Machine, r *http.Request) wire.Need {
+	return m.Needs(r.Method, len(r.Header[m.KeyHeader]) > 0)
+}
+
+// Marked calls next with a request that needs only [wire.Marking].
+func Marked(m *wire.Machine, r *http.Request, next func(*http.Request)) {
+	mark := m.Mark(r.Context())
+	if mark == nil {
+		next(r)
+		return
+	}
+	defer mark.End()
+	inner := r.WithContext(mark)
+	defer copyBack(r, inner)
+	next(inner)
+}
+
+// copyBack keeps what the handler left in its request: the server removes the
+// files only of a form that it can see, and metrics read the pattern.
+func copyBack(r, inner *http.Request) {
+	r.Form, r.PostForm, r.MultipartForm, r.Pattern = inner.Form, inner.PostForm, inner.MultipartForm, inner.Pattern
 }
 
 // Exchange is the part of [wire.Exchange] that needs no router. An adapter
@@ -49,10 +69,11 @@ func (x *Exchange) Header(name string) []string { return x.Request.Header[name] 
 func (x *Exchange) Body() wire.Body {
 	r := x.Request
 	return wire.Body{
-		Stream:  r.Body,
-		Length:  r.ContentLength,
-		Parsed:  len(r.PostForm) > 0 || r.MultipartForm != nil,
-		Decoded: len(r.Header["Content-Encoding"]) > 0,
+		Stream: r.Body,
+		Length: r.ContentLength,
+		Parsed: len(r.PostForm) > 0 || r.MultipartForm != nil,
+		// Middleware that decompresses leaves the one header, or removes both.
+		Decoded: len(r.Header["Content-Encoding"]) > 0 || len(r.Header["Content-Length"]) == 0,
 	}
 }
 
@@ -76,11 +97,13 @@ func (x *Exchange) Enter(ctx context.Context, body *io.SectionReader, capture wi
 	return &x.recorder, inner
 }
 
-// Leave copies back what the handler left in its request: the server removes
-// the files only of a form that it can see, and metrics read the pattern.
-func (x *Exchange) Leave(inner *http.Request) {
-	r := x.Request
-	r.Form, r.PostForm, r.MultipartForm, r.Pattern = inner.Form, inner.PostForm, inner.MultipartForm, inner.Pattern
+// Leave follows the next handler.
+func (x *Exchange) Leave(inner *http.Request) { copyBack(x.Request, inner) }
+
+// Owns reports whether r is still this request, and not a later one that a
+// router has put in the same context.
+func (x *Exchange) Owns(r *http.Request) bool {
+	return r != nil && ambient.From(r.Context()) == ambient.From(x.attached)
 }
 
 // Rejoin is Leave for a router that hands the request back to outer middleware.
@@ -94,7 +117,9 @@ func (x *Exchange) Rejoin(inner *http.Request) *http.Request {
 func send(w http.ResponseWriter, response wire.Response) {
 	h := w.Header()
 	for _, f := range response.Header {
-		switch {
+		switch name, isTrailer := strings.CutPrefix(f.Name, http.TrailerPrefix); {
+		case isTrailer:
+			h["Trailer"], h[f.Name] = append(slices.Clip(h["Trailer"]), name), slices.Clone(f.Values)
 		case f.Append:
 			outer := h[f.Name]
 			for _, v := range f.Values {
@@ -103,7 +128,7 @@ func send(w http.ResponseWriter, response wire.Response) {
 				}
 			}
 		case len(f.Values) > 0:
-			h[f.Name] = f.Values
+			h[f.Name] = slices.Clone(f.Values) // Core shares them between requests.
 		case f.Name == "Content-Type":
 			h[f.Name] = nil // or the server would guess one
 		default:

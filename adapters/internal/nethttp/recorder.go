@@ -2,6 +2,7 @@ package nethttp
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -20,7 +21,7 @@ type mode uint8
 const (
 	buffering  mode = iota
 	released        // core has no use for the response, which goes out untouched
-	streaming       // past the cap, under the headers that core settled
+	streaming       // past the cap, under the headers that core gave
 	discarding      // past the cap in a transaction
 )
 
@@ -36,7 +37,8 @@ type Recorder struct {
 	before, header, committed http.Header
 
 	status int
-	body   []byte
+	// body is the end of frame, which has room for core to encode it in place.
+	body, frame []byte
 }
 
 func (r *Recorder) start(outer http.ResponseWriter, capture wire.Capture, routed func() bool) {
@@ -77,7 +79,7 @@ func (r *Recorder) Write(p []byte) (int, error) {
 			return len(p), nil
 		}
 		if int64(len(r.body))+int64(len(p)) <= r.capture.Limit() {
-			r.body = append(r.body, p...)
+			r.buffer(p)
 			return len(p), nil
 		}
 		if !r.Release() {
@@ -90,6 +92,19 @@ func (r *Recorder) Write(p []byte) (int, error) {
 	return r.outer.Write(p)
 }
 
+func (r *Recorder) buffer(p []byte) {
+	const roomAfter = 4
+	size := len(r.body) + len(p)
+	if cap(r.frame)-len(r.frame) < len(p)+roomAfter {
+		// Doubling, because append grows a large slice in steps that copy it five times over.
+		capacity := max(size, int(min(2*int64(len(r.body)), r.capture.Limit())))
+		roomBefore := min(128+capacity/16, 16<<10)
+		r.frame = append(make([]byte, roomBefore, roomBefore+capacity+roomAfter), r.body...)
+	}
+	r.frame = append(r.frame, p...)
+	r.body = r.frame[len(r.frame)-size:]
+}
+
 func (r *Recorder) overflow(next []byte) {
 	const sniffed = 512
 	head := r.output(wire.Overflowed)
@@ -97,9 +112,12 @@ func (r *Recorder) overflow(next []byte) {
 	r.mode = discarding
 	if response, ok := r.capture.Overflow(head); ok {
 		r.mode, response.Body = streaming, r.body
+		if announced := r.committed["Trailer"]; announced != nil {
+			r.outer.Header()["Trailer"] = announced
+		}
 		send(r.outer, response)
 	}
-	r.body = nil
+	r.body, r.frame = nil, nil
 }
 
 // Flush implements [http.Flusher]. While the response is held back it only
@@ -154,11 +172,16 @@ func (r *Recorder) Release() bool {
 
 func (r *Recorder) forward() {
 	r.setOuterHeader(r.committed)
+	for name, values := range r.header {
+		if strings.HasPrefix(name, http.TrailerPrefix) { // The server must know before it picks the framing.
+			r.outer.Header()[name] = values
+		}
+	}
 	r.outer.WriteHeader(r.status)
 	if len(r.body) > 0 {
 		_, _ = r.outer.Write(r.body) // the handler's next write reports a client that has left
 	}
-	r.body = nil
+	r.body, r.frame = nil, nil
 }
 
 func (r *Recorder) setOuterHeader(h http.Header) {
@@ -183,23 +206,56 @@ func (r *Recorder) Finish() wire.Output {
 	case r.mode == released:
 		r.forwardTrailers()
 		return wire.Output{Ending: wire.Passed, Status: r.status}
-	case r.mode != buffering:
+	case r.mode == streaming:
+		r.forwardTrailers()
+		fallthrough
+	case r.mode == discarding:
 		return wire.Output{Ending: wire.Overflowed, Status: r.status}
 	}
 	r.WriteHeader(http.StatusOK)
 	r.sniff(r.body)
-	return r.output(wire.Buffered)
+	out := r.output(wire.Buffered)
+	out.Frame, out.Trailer = r.frame, r.trailers()
+	return out
+}
+
+// GaveUp returns the error to pass outwards if the handler, which has returned
+// err, gave up because its context ended. What it wrote is then dropped.
+func (r *Recorder) GaveUp(inner context.Context, silent bool, err error) error {
+	if r.Release() || r.mode != buffering {
+		return nil
+	}
+	return r.capture.GaveUp(inner, silent && !r.Committed(), err)
+}
+
+// trailers returns those that the handler announced, or set with the prefix.
+func (r *Recorder) trailers() (found http.Header) {
+	add := func(name string, values []string) {
+		if len(values) > 0 {
+			if found == nil {
+				found = http.Header{}
+			}
+			found[name] = values
+		}
+	}
+	for _, line := range r.committed["Trailer"] {
+		for name := range strings.SplitSeq(line, ",") {
+			name = http.CanonicalHeaderKey(strings.TrimSpace(name))
+			add(name, r.header[name])
+		}
+	}
+	for name, values := range r.header {
+		if name, ok := strings.CutPrefix(name, http.TrailerPrefix); ok {
+			add(http.CanonicalHeaderKey(name), values)
+		}
+	}
+	return found
 }
 
 func (r *Recorder) forwardTrailers() {
-	declared := map[string]bool{}
-	for name := range strings.SplitSeq(strings.Join(r.committed["Trailer"], ","), ",") {
-		declared[http.CanonicalHeaderKey(strings.TrimSpace(name))] = true
-	}
-	for name, values := range r.header {
-		if declared[name] || strings.HasPrefix(name, http.TrailerPrefix) {
-			r.outer.Header()[name] = values
-		}
+	for name, values := range r.trailers() {
+		delete(r.outer.Header(), name) // or an announced one would be sent twice
+		r.outer.Header()[http.TrailerPrefix+name] = values
 	}
 }
 

@@ -47,6 +47,9 @@ var contextCases = []testCase{
 			if got.StoreTime = 0; r.router.Name == "http" { // whose handlers return no error
 				step.want.HandlerErr = nil
 			}
+			if step.want.Key != "" {
+				step.want.Scope = core.HashScope("Bearer alice")
+			}
 			Equal(r.T, "the result", got, step.want)
 		}
 		s.Do(asking(422).Key())

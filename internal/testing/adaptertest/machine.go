@@ -121,7 +121,7 @@ var machineCases = []testCase{
 	}},
 	{"a hang-up cancels nothing", hangUp},
 	{"a panic frees the key and reaches recovery", func(r *rig) {
-		s := r.serve(core.Config{Policy: core.Stripe()}, func(c Call) { // which would store a 500
+		s := r.serve(core.Config{}, func(c Call) {
 			c.AddHeader("Location", "/things/1")
 			c.Reply(201, "half")
 			if c.Header("X-Panic") != "" {

@@ -68,7 +68,10 @@ func TestAllocations(t *testing.T) {
 			if router.Name == "echo" { // v4 builds its chain for each request, at one closure for any middleware
 				keyless--
 			}
-			adaptertest.Equal(t, "allocations with no key", keyless, 0)
+			// The mark for steps; on net/http a request to carry it; on gin the map that exposes it.
+			if most := map[bool]int{true: 5, false: 1}[router.NetHTTP]; keyless > most {
+				t.Errorf("a request with no key allocates more than %d times", most)
+			}
 			if most := map[bool]int{true: 45, false: 25}[router.NetHTTP]; first > most || replay > most {
 				t.Errorf("a request with a key allocates more than %d times", most)
 			}

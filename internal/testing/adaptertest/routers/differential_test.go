@@ -109,6 +109,8 @@ type model struct {
 	policy  core.Policy
 	records map[[2]string]record
 	runs    int
+	// abandoned has the request that alone may use each such key.
+	abandoned map[[2]string]string
 }
 
 type record struct {
@@ -141,10 +143,13 @@ func (m *model) serve(s step) outcome {
 	id, request := [2]string{s.Caller, s.Key}, s.Method+s.Path+strconv.Itoa(s.Body)
 	if kept, ok := m.records[id]; ok && kept.request == request {
 		return kept.outcome
-	} else if ok {
+	} else if ok || m.abandoned[id] != "" && m.abandoned[id] != request {
 		return outcome{Status: m.policy.Reused.Status, Ours: m.policy.Reused.Code}
 	}
 	first := run()
+	if first.Foreign && first.Status == 500 && m.policy.ShouldStore(500) {
+		m.abandoned[id] = request
+	}
 	if replay := first; !first.Foreign && m.policy.ShouldStore(first.Status) {
 		replay.Replayed, replay.Cookie = true, ""
 		if len(first.Body) > responseCap {
@@ -190,7 +195,7 @@ func TestEveryRouterAgreesWithTheModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		round++ // callers are new in each round, so the stores need not be
 		p := rapid.IntRange(0, len(policies)-1).Draw(t, "policy")
-		m := model{policy: policies[p], records: map[[2]string]record{}}
+		m := model{policy: policies[p], records: map[[2]string]record{}, abandoned: map[[2]string]string{}}
 		for i := range runs {
 			runs[i].Store(0)
 		}

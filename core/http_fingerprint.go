@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/sync/semaphore"
 )
 
 // Everything here decides which stored records match, so it is part of the
@@ -54,6 +56,9 @@ func (p *Policy) fingerprint(s subject) ([32]byte, error) {
 	form, isForm := hashMultipart(s.body, s.contentType.boundary)
 	if !isForm && s.body.form != nil {
 		return [32]byte{}, errors.New("a file of the parsed form cannot be read")
+	}
+	if !isForm && (p.Normalize != nil || p.canonicalizes(s.contentType, s.body)) {
+		defer admitToCompare(s.body.size)()
 	}
 	if p.Normalize != nil {
 		c := Compared{Method: s.method, Path: path, Query: query, MediaType: s.contentType.media, Header: s.header}
@@ -113,17 +118,36 @@ func splitTarget(target string) (path, query string) {
 	return path, query
 }
 
+// comparing bounds the large bodies that this process has in memory to compare.
+// Their canonical forms take a few times as much again.
+var comparing = semaphore.NewWeighted(maxComparingBytes)
+
+const maxComparingBytes = 32 << 20
+
+func admitToCompare(size int64) (done func()) {
+	if size <= 64<<10 {
+		return func() {}
+	}
+	size = min(size, maxComparingBytes)
+	_ = comparing.Acquire(context.Background(), size) // fails only with its context
+	return func() { comparing.Release(size) }
+}
+
+func (p *Policy) canonicalizes(t contentType, b *body) bool {
+	isForm := t.media == "application/x-www-form-urlencoded" && b.size <= maxFormBytes
+	return p.Compare == ByMeaning && b.size > 0 && (isForm || t.isJSON())
+}
+
 // canonicalBody returns b as it is if p compares by bytes, or if b does not parse.
 func (p *Policy) canonicalBody(t contentType, b *body) (kind string, content body, err error) {
-	isForm := t.media == "application/x-www-form-urlencoded" && b.size <= maxFormBytes
-	if p.Compare == ByBytes || b.size == 0 || !isForm && !t.isJSON() {
+	if !p.canonicalizes(t, b) {
 		return "bytes", *b, nil
 	}
 	text, err := b.clone()
 	if err != nil {
 		return "", body{}, err
 	}
-	if isForm {
+	if !t.isJSON() {
 		if sorted, ok := p.sortFields(string(text)); ok {
 			return "fields", body{bytes: []byte(sorted), size: int64(len(sorted))}, nil
 		}

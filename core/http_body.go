@@ -8,12 +8,11 @@ import (
 	"math"
 	"mime/multipart"
 	"net/http"
-	"os"
 
 	"github.com/idemkit/idemkit/internal/wire"
 )
 
-// spoolAbove is the size past which a body that is not JSON waits in a file.
+// spoolAbove is the size past which a body waits in a file.
 const spoolAbove = 1 << 20
 
 var (
@@ -25,7 +24,7 @@ var (
 // one of bytes, file and form holds it.
 type body struct {
 	bytes []byte
-	file  *os.File
+	file  *spool
 	form  *multipart.Form
 	size  int64
 	// drained says that it came from a stream, which the handler needs back.
@@ -33,7 +32,7 @@ type body struct {
 }
 
 // read takes in src. It returns a [*os.PathError] if the temporary file fails.
-func (b *body) read(src wire.Body, limit int64, inMemory bool) error {
+func (b *body) read(src wire.Body, limit int64) error {
 	if max(src.Length, int64(len(src.Bytes))) > limit {
 		return errBodyTooLarge
 	}
@@ -42,7 +41,7 @@ func (b *body) read(src wire.Body, limit int64, inMemory bool) error {
 		return nil
 	}
 	b.drained = true
-	err := b.drain(io.LimitReader(src.Stream, min(limit, math.MaxInt64-1)+1), src.Length, inMemory)
+	err := b.drain(io.LimitReader(src.Stream, min(limit, math.MaxInt64-1)+1), src.Length)
 	_, pastMaxBytes := errors.AsType[*http.MaxBytesError](err)
 	switch {
 	case b.size > limit, pastMaxBytes, err != nil && src.TooLarge != nil && src.TooLarge(err):
@@ -55,24 +54,18 @@ func (b *body) read(src wire.Body, limit int64, inMemory bool) error {
 	return nil
 }
 
-func (b *body) drain(r io.Reader, length int64, inMemory bool) (err error) {
-	if inMemory {
-		b.bytes, err = io.ReadAll(r)
-	} else {
-		b.bytes, err = readHead(r, length)
-	}
+func (b *body) drain(r io.Reader, length int64) (err error) {
+	b.bytes, err = readHead(r, length)
 	b.size = int64(len(b.bytes))
-	if err != nil || inMemory || b.size <= spoolAbove {
+	if err != nil || b.size <= spoolAbove {
 		return err
 	}
-	if b.file, err = os.CreateTemp("", "idemkit-body-*"); err != nil {
+	if b.file, err = newSpool(); err != nil {
 		return fmt.Errorf("spool the body: %w", err)
 	}
-	// Without a name the file cannot outlive even a killed process. Windows
-	// refuses this, and relies on close.
-	_ = os.Remove(b.file.Name())
-	b.size, err = io.Copy(b.file, io.MultiReader(bytes.NewReader(b.bytes), r))
+	head := b.bytes
 	b.bytes = nil
+	b.size, err = b.file.fill(head, r)
 	return err
 }
 
@@ -112,12 +105,14 @@ func (b *body) clone() ([]byte, error) {
 	if b.file == nil {
 		return append([]byte{}, b.bytes...), nil
 	}
-	return io.ReadAll(b.reader())
+	text := make([]byte, b.size)
+	_, err := b.file.ReadAt(text, 0)
+	return text, err
 }
 
 func (b *body) close() {
 	if b.file != nil {
-		_ = b.file.Close()
-		_ = os.Remove(b.file.Name())
+		b.file.close()
 	}
+	*b = body{}
 }

@@ -10,7 +10,7 @@ import (
 // answer is never stored.
 type Problem struct {
 	Status int
-	// Code is stable; docs/errors.md lists them all.
+	// Code is stable: a constant such as [CodeKeyReused], or the policy's own.
 	Code string
 	// Detail says, in English, what to do next. It never quotes the request.
 	Detail string
@@ -26,33 +26,33 @@ func refused(status int, code, detail string) *Problem {
 }
 
 var (
-	scopeMissing = refused(400, "idempotency_scope_missing",
+	scopeMissing = refused(400, CodeScopeMissing,
 		"An idempotency key belongs to a caller, and this request names none. Send it with your credentials.")
-	bodyUnreadable = refused(400, "idempotency_body_unreadable",
+	bodyUnreadable = refused(400, CodeBodyUnreadable,
 		"The request body could not be read in full, so nothing was done. Send the request again with the same key.")
-	requestTooLarge = refused(413, "idempotency_request_too_large",
+	requestTooLarge = refused(413, CodeRequestTooLarge,
 		"The request body is too large, so nothing was done. Send a smaller one.")
-	responseUnavailable = refused(410, "idempotency_response_unavailable",
+	responseUnavailable = refused(410, CodeResponseUnavailable,
 		"This request was carried out, but its response is not kept. Do not send it again; look up its result.")
-	outcomeUnknown = refused(409, "idempotency_outcome_unknown",
+	outcomeUnknown = refused(409, CodeOutcomeUnknown,
 		"An earlier attempt with this key was interrupted and may have taken effect. Check its result before you use a new key.")
-	nestedEngines = refused(500, "idempotency_misconfigured",
+	nestedEngines = refused(500, CodeMisconfigured,
 		"Two idempotency engines cover this route, so nothing was done. The server must exclude it from the outer one with Options.Skip.")
-	storeUnavailable = &Problem{Status: 503, Code: "idempotency_store_unavailable", outcome: Refused, retry: true,
+	storeUnavailable = &Problem{Status: 503, Code: CodeStoreUnavailable, outcome: Refused, retry: true,
 		Detail: "The idempotency key could not be checked, so nothing was done. Retry with the same key."}
-	commitFailed = &Problem{Status: 503, Code: "idempotency_commit_failed", outcome: SaveFailed, retry: true,
+	commitFailed = &Problem{Status: 503, Code: CodeCommitFailed, outcome: SaveFailed, retry: true,
 		Detail: "The request could not be confirmed as committed. Retry with the same key."}
-	responseTooLarge = &Problem{Status: 500, Code: "idempotency_response_too_large", outcome: SaveFailed,
+	responseTooLarge = &Problem{Status: 500, Code: CodeResponseTooLarge, outcome: SaveFailed,
 		Detail: "The response could not be stored, so the request was rolled back. Ask for less, or contact the API's operator."}
 )
 
 func (p *Policy) keyMissing() *Problem {
-	return refused(400, "idempotency_key_missing",
+	return refused(400, CodeKeyMissing,
 		fmt.Sprintf("This request needs the %s header. Send a unique value, such as a UUID, and keep it for retries.", p.Header))
 }
 
 func (p *Policy) keyInvalid(why error) *Problem {
-	return refused(400, "invalid_parameter",
+	return refused(400, CodeInvalidKey,
 		fmt.Sprintf("The %s header %v. Send one key of 1 to %d characters, such as a UUID.", p.Header, why, p.MaxKeyLength))
 }
 

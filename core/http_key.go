@@ -21,7 +21,7 @@ var (
 func (p *Policy) parseKey(lines []string) (string, error) {
 	var key string
 	for i, line := range lines {
-		next, err := p.parseKeyLine(strings.Trim(line, " \t"))
+		next, err := p.parseKeyLine(unfold(strings.Trim(line, " \t")))
 		if err != nil {
 			return "", err
 		}
@@ -31,6 +31,19 @@ func (p *Policy) parseKey(lines []string) (string, error) {
 		key = next
 	}
 	return key, nil
+}
+
+// unfold returns K for "K, K", which is how a proxy or fetch joins equal lines.
+// Any other comma is part of the key.
+func unfold(line string) string {
+	const joint = ", "
+	if !strings.Contains(line, joint) {
+		return line
+	}
+	// A text is made of repeats if it shows up in its own double, past the start.
+	repeats := line + joint
+	period := 1 + strings.Index((repeats + repeats)[1:], repeats)
+	return strings.TrimSuffix(repeats[:period], joint)
 }
 
 func (p *Policy) parseKeyLine(key string) (string, error) {

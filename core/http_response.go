@@ -10,14 +10,14 @@ import (
 	"github.com/idemkit/idemkit/internal/wire"
 )
 
-// settleResponse turns a handler's output into the response that it stands for
+// responseOf turns a handler's output into the response that it stands for
 // on every router, and sets apart the headers that only the first caller gets.
-func settleResponse(out wire.Output) (stored wire.Response, firstOnly []wire.Field) {
+func responseOf(out wire.Output) (stored wire.Response, firstOnly []wire.Field) {
 	stored = wire.Response{Status: out.Status, Body: out.Body, Header: make([]wire.Field, 0, len(out.After)+2)}
 	if out.Status == http.StatusNoContent || out.Status == http.StatusNotModified {
 		stored.Body = nil
 	}
-	// Content-Type is always settled, or each router would guess its own.
+	// Content-Type is always fixed, or each router would guess its own.
 	contentType := wire.Field{Name: "Content-Type"}
 	for name, after := range out.After {
 		f, changed := difference(http.CanonicalHeaderKey(name), out.Before[name], after)
@@ -36,6 +36,11 @@ func settleResponse(out wire.Output) (stored wire.Response, firstOnly []wire.Fie
 	for name := range out.Before {
 		if _, kept := out.After[name]; !kept && name != contentType.Name && name != "Set-Cookie" && !isFraming(name) {
 			stored.Header = append(stored.Header, wire.Field{Name: name})
+		}
+	}
+	for name, values := range out.Trailer {
+		if name = http.CanonicalHeaderKey(name); name != "Set-Cookie" && httpguts.ValidHeaderFieldName(name) && httpguts.ValidTrailerHeader(name) {
+			stored.Header = append(stored.Header, wire.Field{Name: http.TrailerPrefix + name, Values: clean(values)})
 		}
 	}
 	stored.Header = append(stored.Header, contentType)

@@ -1,0 +1,288 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/idemkit/idemkit/internal/crashpoint"
+	"github.com/idemkit/idemkit/internal/live"
+	"github.com/idemkit/idemkit/internal/payload"
+)
+
+// attempt is one try at a key: the state machine. A request (http.go) and [Do]
+// are its two callers, and this file reads as the diagram does.
+//
+//	begin -> run | replay | still running | reused | outcome unknown | gone | unavailable
+//	a run may checkpoint its steps, and ends in commit or abort
+//
+//	(none) --claim--> running --commit--> done --retention--> (none)
+//	                     |--abort, and no step ever began--> (none)
+//	                     '--abort after a step began, or the owner died--> abandoned --same request--> running
+//	                                                                          '--retention--> (none)
+//
+// An attempt that never begins has no key. It still has transactions and steps,
+// and stores nothing.
+type attempt struct {
+	unit     // its context, and its own transaction
+	engine   *Engine
+	detached context.Context // without cancellation, for the store
+	// caller is the HTTP request that this is, if it is one.
+	caller context.Context
+
+	keyed bool
+	claim Claim
+	lease lease
+	held  bool // the key is ours, and the run has yet to commit or abort
+	steps steps
+	// discarded forbids a commit; see [Discard].
+	discarded atomic.Bool
+
+	event     Event
+	storeTime atomic.Int64
+	ended     atomic.Bool
+}
+
+// verdict is what begin tells its caller to do.
+type verdict uint8
+
+const (
+	verdictRun verdict = iota
+	verdictReplay
+	verdictRunning
+	verdictReused
+	verdictUnknown     // abandoned, under Config.RefuseAbandoned
+	verdictGone        // done, with nothing to replay
+	verdictUnavailable // event.Err says why
+)
+
+// bid is what a caller asks begin for.
+type bid struct {
+	id          ID
+	fingerprint [32]byte
+	route       string
+	// kind is that of the payload which this caller commits, and can replay.
+	kind payload.Kind
+}
+
+// begin claims the key, or says what stands in the way. For a replay it returns
+// the stored content. left reports that the caller has stopped waiting.
+func (a *attempt) begin(b bid, left func() bool) (v verdict, content []byte) {
+	config := &a.engine.config
+	a.keyed = true
+	a.claim = Claim{
+		ID: b.id, Fingerprint: a.engine.ring.Fingerprint(b.fingerprint, b.id.place()),
+		Lease: config.Lease, Retention: config.Policy.Retention, Durable: config.RefuseAbandoned,
+	}
+	if a.engine.ring == nil {
+		a.claim.Route = b.route
+	}
+
+	// The wait polls, because the running attempt may be in another process.
+	var deadline time.Time
+	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		if v, content = a.try(b); v != verdictRunning {
+			return v, content
+		}
+		if deadline.IsZero() {
+			deadline = time.Now().Add(config.Wait)
+		}
+		if time.Until(deadline) <= 0 {
+			return v, nil
+		}
+		select {
+		case <-a.Done():
+		case <-time.After(min(pause, time.Until(deadline))):
+		}
+		if a.Err() != nil || left() {
+			return v, nil
+		}
+	}
+}
+
+// try makes one claim, and a second to take over if the same work was abandoned.
+func (a *attempt) try(b bid) (verdict, []byte) {
+	claim := a.claim
+	claim.Owner = live.NewOwner()
+	defer func() {
+		if !a.held {
+			live.End(claim.Owner)
+		}
+	}()
+	for {
+		start := time.Now()
+		record, err := a.engine.config.Store.Claim(a.detached, claim)
+		a.timeStore(start)
+		switch {
+		case err != nil:
+			return a.cannotClaim(err), nil
+		case record.State == Claimed:
+			return a.run(claim), nil
+		case record.State == Done:
+			return a.replay(b, record)
+		case record.State == Running, live.Has(record.Owner), record.Owner == claim.Replaces:
+			return verdictRunning, nil // even for different work: the first may yet free the key
+		}
+		if v, same := a.compare(b, record); !same {
+			return v, nil
+		}
+		if a.engine.config.RefuseAbandoned {
+			return verdictUnknown, nil
+		}
+		claim.Replaces = record.Owner
+		if !payload.IsKeyed(record.Fingerprint) { // A keyed one would vouch that its steps are sealed.
+			claim.Fingerprint = record.Fingerprint
+		}
+	}
+}
+
+// run takes up a claim that was granted.
+func (a *attempt) run(claim Claim) verdict {
+	a.claim = claim
+	a.lease.hold(a.engine, &a.claim)
+	a.held = true
+	err := a.engine.backlog.admit()
+	if err == nil && claim.Replaces != 0 {
+		err = a.loadSeed()
+	}
+	if err != nil {
+		a.abort(false)
+		return a.cannotClaim(err)
+	}
+	a.event.Outcome, a.event.Resumed = Ran, claim.Replaces != 0
+	crashpoint.Reach(crashpoint.AfterClaim)
+	return verdictRun
+}
+
+// replay judges a done record.
+func (a *attempt) replay(b bid, record Record) (v verdict, content []byte) {
+	if len(record.Response) > 0 { // Opening comes first: it also vouches for the stored fingerprint.
+		var err error
+		if content, err = a.open(record.Response, b.kind, record.Fingerprint, record.Fingerprint[:]); err != nil {
+			return a.unreadable(err), nil
+		}
+	} else if record.Fingerprint == [32]byte{} { // purged
+		return verdictGone, nil
+	}
+	if v, same := a.compare(b, record); !same {
+		return v, nil
+	}
+	if len(record.Response) == 0 {
+		return verdictGone, nil
+	}
+	a.event.Outcome = Replayed
+	return verdictReplay, content
+}
+
+// compare reports whether record is of the same work as b, and otherwise the verdict.
+func (a *attempt) compare(b bid, record Record) (v verdict, same bool) {
+	if record.Fingerprint == a.claim.Fingerprint {
+		return v, true
+	}
+	same, err := a.engine.ring.Matches(record.Fingerprint, b.fingerprint, b.id.place())
+	if err != nil {
+		return a.unreadable(err), false
+	}
+	return verdictReused, same
+}
+
+// checkpoint stores a step's result, in one commit with the step's transaction.
+func (a *attempt) checkpoint(step *unit, name string, result []byte) error {
+	defer a.timeStore(time.Now())
+	if !a.keyed {
+		return step.tx.end(commitAlone)
+	}
+	binding := a.steps.seed.StepBinding(name)
+	stored := a.engine.ring.Seal(payload.Encode(payload.Step, result, binding), a.claim.ID.place(), binding)
+	if !step.tx.used() {
+		return a.engine.stepStore.SaveStep(a.detached, a.claim, name, stored)
+	}
+	return step.tx.end(func(tx Transaction) (kept bool, err error) {
+		withSteps, ok := tx.(StepTransaction)
+		if !ok {
+			return false, errors.Join(errNoStepTransaction, tx.Rollback())
+		}
+		return true, withSteps.CommitStep(a.claim, name, stored)
+	})
+}
+
+// commit makes the key done, in one commit with the attempt's transaction. An
+// empty payload leaves nothing to replay. After an error the caller must abort.
+//
+// With no transaction a failed save is no error: the work is done, and the
+// lease keeps the key while the save is retried.
+func (a *attempt) commit(plain []byte) error {
+	a.close()
+	defer a.timeStore(time.Now())
+	stored := a.engine.ring.Seal(plain, a.claim.ID.place(), a.claim.Fingerprint[:])
+	crashpoint.Reach(crashpoint.BeforeCommit)
+	switch {
+	case !a.keyed:
+		return a.tx.end(commitAlone)
+	case a.tx.used():
+		if err := a.tx.end(func(tx Transaction) (bool, error) { return true, tx.Commit(&a.claim, stored) }); err != nil {
+			return err
+		}
+		a.lease.stop()
+	default:
+		if err := a.lease.save(a.detached, stored); err != nil {
+			a.event.Outcome, a.event.Err = SaveFailed, err
+		}
+	}
+	a.held = false
+	crashpoint.Reach(crashpoint.AfterCommit)
+	if a.event.Outcome == Ran && a.event.Resumed {
+		a.event.Outcome = TakenOver
+	}
+	return nil
+}
+
+// abort rolls back and stores nothing. It frees the key, unless this run or an
+// earlier one may have had an effect: then the key is abandoned, which abandon
+// also asks for. It does nothing after a commit, and is safe even if a commit
+// landed unseen, because it touches only a running record.
+func (a *attempt) abort(abandon bool) {
+	a.close()
+	_ = a.rollBack()
+	if !a.held {
+		return
+	}
+	defer a.timeStore(time.Now())
+	a.held, a.event.Outcome = false, Freed
+	if abandon || a.claim.Replaces != 0 || a.steps.began() {
+		a.lease.abandon(a.detached)
+	} else {
+		a.lease.free(a.detached)
+	}
+}
+
+// detach gives up on a run that is still going, and so may yet take effect. The
+// key stays held until its lease runs out.
+func (a *attempt) detach() {
+	if a.held {
+		a.held, a.event.Outcome = false, Freed
+		a.lease.stop()
+	}
+}
+
+// rollBack undoes the attempt's own transaction. An error means that it was
+// lost on the way or never began, so the run's answer cannot be trusted.
+func (a *attempt) rollBack() error {
+	if !a.tx.used() {
+		return nil
+	}
+	defer a.timeStore(time.Now())
+	return a.tx.end(rollBackAlone)
+}
+
+// close refuses the run any further step or use of its transaction.
+func (a *attempt) close() {
+	a.steps.close(errStepLate)
+	a.tx.close()
+}
+
+// open checks a stored payload of a record with this fingerprint, and returns its content.
+func (a *attempt) open(stored []byte, want payload.Kind, fingerprint [32]byte, binding []byte) ([]byte, error) {
+	return a.engine.ring.Open(stored, want, payload.IsKeyed(fingerprint), a.claim.ID.place(), binding)
+}

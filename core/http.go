@@ -1,0 +1,307 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/idemkit/idemkit/internal/payload"
+	"github.com/idemkit/idemkit/internal/wire"
+)
+
+// The files named http*.go are the attempt's caller for HTTP. This one turns a
+// verdict into a response, and a handler's output into a commit or an abort.
+
+// request is an attempt that an adapter is serving.
+type request struct {
+	attempt
+	policy *Policy
+	x      wire.Exchange
+
+	// keyLine is the first line of the key's header, by which a request that
+	// meets an engine twice is told from another inside it.
+	keyLine string
+	body    body
+
+	// handlerCtx is the handler's context, and endHandler, if set, cancels it.
+	handlerCtx context.Context
+	endHandler context.CancelFunc
+	// delivered says that the handler's output has been dealt with.
+	delivered bool
+	nested    atomic.Bool // another engine was met inside this one
+}
+
+// Machine connects the engine to the adapters of this module. Programs have no
+// use for it, and what it returns is not part of the API.
+func (e *Engine) Machine() wire.Machine {
+	return wire.Machine{KeyHeader: e.config.Policy.Header, Needs: e.needs, Mark: e.mark, Serve: e.serve}
+}
+
+func (e *Engine) needs(method string, hasKey bool) wire.Need {
+	switch p := &e.config.Policy; {
+	case e.config.Atomic || p.keyed(method, hasKey):
+		return wire.Serving
+	case slices.Contains(p.Methods, method):
+		return wire.Marking
+	}
+	return wire.Nothing
+}
+
+// marked is a request that has neither a key nor a transaction, only steps.
+type marked struct{ attempt }
+
+func (e *Engine) mark(ctx context.Context) wire.Mark {
+	if servedBy(ctx) != nil {
+		return nil
+	}
+	m := new(marked)
+	m.enter(ctx, e)
+	return m
+}
+
+// End implements [wire.Mark].
+func (m *marked) End() { m.close() }
+
+// servedBy returns the request whose handler ctx belongs to, while that runs.
+func servedBy(ctx context.Context) *request {
+	if u := unitFrom(ctx); u != nil && !u.attempt.ended.Load() {
+		r, _ := u.attempt.caller.(*request)
+		return r
+	}
+	return nil
+}
+
+func (e *Engine) serve(x wire.Exchange) bool {
+	// A request with another key than the one around it, such as an item of a
+	// batch, is a request of its own.
+	outer, policy := servedBy(x.Context()), &e.config.Policy
+	nested := outer != nil && (len(x.Header(policy.Header)) == 0 || first(x.Header(outer.policy.Header)) == outer.keyLine)
+	if nested && outer.engine == e {
+		return false
+	}
+	keyLines := x.Header(policy.Header)
+	r := &request{policy: policy, x: x, keyLine: first(keyLines)}
+	r.enter(x.Context(), e)
+	r.caller, r.keyed = r, policy.keyed(x.Method(), len(keyLines) > 0)
+	r.showToWatch()
+	x.Attach(&r.unit)
+	defer func() {
+		r.body.close()
+		r.x = nil // A retried save keeps r, and must not keep the router's buffers.
+		r.end(r.claim.ID)
+	}()
+
+	switch {
+	case nested:
+		outer.nested.Store(true)
+		e.advise("two engines cover one route; exclude it from the outer one with Options.Skip")
+		r.refuse(nestedEngines)
+	case !r.keyed:
+		r.runHandler() // for its transaction and steps
+	default:
+		if b, problem := r.identify(keyLines); problem != nil {
+			r.refuse(problem)
+		} else {
+			r.answer(r.begin(b, x.Gone))
+		}
+	}
+	return true
+}
+
+func (r *request) answer(v verdict, stored []byte) {
+	switch v {
+	case verdictRun:
+		r.runHandler()
+	case verdictReplay:
+		r.sendReplay(stored)
+	case verdictRunning:
+		r.refuse(r.policy.inProgress())
+	case verdictReused:
+		r.refuse(r.policy.reused())
+	case verdictUnknown:
+		r.refuse(outcomeUnknown)
+	case verdictGone:
+		r.refuse(responseUnavailable)
+	case verdictUnavailable:
+		r.refuse(storeUnavailable)
+	}
+}
+
+func (r *request) sendReplay(stored []byte) {
+	response, err := payload.ParseResponse(stored)
+	if err != nil {
+		r.answer(r.unreadable(err), nil)
+		return
+	}
+	if response.Status >= 500 && r.policy.RetryHeader != "" {
+		response.Header = append(response.Header, set(r.policy.RetryHeader, "false"))
+	}
+	r.send(response, wire.Field{Name: r.policy.ReplayHeader, Values: isTrue})
+}
+
+var isTrue = []string{"true"}
+
+// runHandler gives a keyed handler the values and the deadline of its request,
+// but not the cancellation: a client that hung up is the one that will retry.
+// Where the router would end that context once the handler returns, so do we.
+func (r *request) runHandler() {
+	r.handlerCtx = &r.unit
+	if deadline, ok := r.Deadline(); ok && r.keyed {
+		r.handlerCtx, r.endHandler = context.WithDeadline(r.detached, deadline)
+	} else if r.Done() != nil && r.keyed {
+		r.handlerCtx, r.endHandler = context.WithCancel(r.detached)
+	}
+	returned := false
+	defer func() {
+		r.handlerReturned()
+		r.abort(!returned && r.policy.storesFailures())
+	}()
+	r.deliver(r.x.Run(r.handlerCtx, r.body.forHandler(), (*capture)(r)))
+	returned = true
+}
+
+// handlerReturned comes before the last write, which a transaction that the
+// handler left open on its context would otherwise hold up.
+func (r *request) handlerReturned() {
+	r.close()
+	if r.endHandler != nil {
+		r.endHandler()
+	}
+}
+
+// deliver deals with the handler's output, once.
+func (r *request) deliver(out wire.Output) {
+	if r.delivered {
+		return
+	}
+	r.delivered = true
+	r.handlerReturned()
+	r.event.Status, r.event.HandlerErr = out.Status, out.Err
+	if out.Advice != "" {
+		r.engine.advise(out.Advice)
+	}
+
+	switch out.Ending {
+	case wire.Buffered:
+		response, firstOnly := responseOf(out)
+		if problem := r.conclude(out, &response); problem != nil {
+			r.refuse(problem)
+		} else {
+			r.send(response, firstOnly...)
+		}
+	case wire.Escaped:
+		r.conclude(out, nil)
+	case wire.Overflowed:
+		if r.tx.used() {
+			r.refuse(r.fail(responseTooLarge, errResponseTooLarge))
+		}
+	case wire.GaveUp:
+		r.abort(true)
+		r.awaitOuterTimeout()
+	case wire.Detached:
+		r.detach()
+	case wire.Passed:
+	}
+}
+
+// conclude makes the handler's work final before the client sees a byte of it.
+// A nil response is one that cannot be kept. It returns the answer to give
+// instead, if the transaction failed.
+func (r *request) conclude(out wire.Output, response *wire.Response) *Problem {
+	keepsWrites := r.tx.used() && out.Status < 400 && !r.discarded.Load()
+	if !keepsWrites {
+		if err := r.rollBack(); err != nil {
+			return r.fail(commitFailed, err)
+		}
+		if !r.stores(out) {
+			r.abort(false)
+			return nil
+		}
+	}
+	var plain []byte
+	if r.keyed && response != nil && out.Status >= 200 && out.Status <= 999 {
+		plain = payload.EncodeResponseIn(out.Frame, *response, r.claim.Fingerprint[:])
+	}
+	if err := r.commit(plain); err != nil {
+		return r.fail(commitFailed, err)
+	}
+	return nil
+}
+
+// stores reports whether out makes the key done. After a step a 5xx never does,
+// or the steps that remain could never run.
+func (r *request) stores(out wire.Output) bool {
+	return r.keyed && !out.Miss && !r.nested.Load() && !r.discarded.Load() &&
+		(out.Status < 500 || !r.steps.began()) && r.policy.ShouldStore(out.Status)
+}
+
+var errResponseTooLarge = errors.New("the response is past Config.MaxResponseBytes, or its stream failed")
+
+func (r *request) fail(problem *Problem, err error) *Problem {
+	r.abort(r.policy.storesFailures())
+	r.notCommitted(err)
+	return problem
+}
+
+// awaitOuterTimeout lets a timeout outside us notice its deadline. The handler's
+// context has a timer of its own, and if we returned between the two, that
+// middleware would take our silence for a 200.
+func (r *request) awaitOuterTimeout() {
+	if deadline, ok := r.Deadline(); ok && time.Until(deadline) <= 0 {
+		select {
+		case <-r.Done():
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+// capture is the request as the adapter's buffer sees it.
+type capture request
+
+func (c *capture) Limit() int64 { return c.engine.config.MaxResponseBytes }
+
+func (c *capture) Release() bool { return !c.keyed && c.tx.closeIfUnused() }
+
+func (c *capture) Deliver(out wire.Output) { (*request)(c).deliver(out) }
+
+func (c *capture) Overflow(head wire.Output) (wire.Response, bool) {
+	r := (*request)(c)
+	if !r.tx.closeIfUnused() {
+		return wire.Response{}, false
+	}
+	// A response that is not stored keeps the key until the handler ends.
+	if r.stores(head) {
+		r.conclude(head, nil)
+	}
+	response, firstOnly := responseOf(head)
+	return r.finalize(response, firstOnly), true
+}
+
+func (c *capture) GaveUp(inner context.Context, silent bool, err error) error {
+	ended := c.handlerCtx.Err()
+	// Middleware further in cancels its context as it returns, so only a deadline tells.
+	if ended == nil && errors.Is(inner.Err(), context.DeadlineExceeded) {
+		ended = context.DeadlineExceeded
+	}
+	if deadline, ok := c.handlerCtx.Deadline(); ok && ended == nil && time.Until(deadline) <= 0 {
+		ended = context.DeadlineExceeded // A socket with the same deadline can be quicker than the timer.
+	}
+	switch {
+	case ended != nil && errors.Is(err, ended):
+		return err
+	case silent && err == nil:
+		return ended
+	}
+	return nil
+}
+
+// Unrendered keeps writes that are about to roll back from passing for a success.
+func (c *capture) Unrendered(status int) int {
+	if status < 400 && !c.tx.closeIfUnused() {
+		return http.StatusInternalServerError
+	}
+	return status
+}

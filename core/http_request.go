@@ -1,0 +1,90 @@
+package core
+
+import (
+	"errors"
+	"net/http"
+	"os"
+
+	"github.com/idemkit/idemkit/internal/payload"
+	"github.com/idemkit/idemkit/internal/wire"
+)
+
+// This file reads a request from the client, and answers the client.
+
+// maxRouteBytes is how much of the method and path an operator is shown.
+const maxRouteBytes = 256
+
+// identify returns the request's bid, or says why it cannot have one. The key
+// comes first, so that a bad one costs no upload.
+func (r *request) identify(keyLines []string) (b bid, problem *Problem) {
+	if len(keyLines) == 0 {
+		return b, r.policy.keyMissing()
+	}
+	key, err := r.policy.parseKey(keyLines)
+	if err != nil {
+		return b, r.policy.keyInvalid(err)
+	}
+	r.claim.ID.Key = key
+	scope := r.x.Scope()
+	if scope == "" {
+		return b, scopeMissing
+	}
+	r.claim.ID.Scope = HashScope(scope)
+
+	method, target := r.x.Method(), r.x.Target()
+	path, _ := splitTarget(target)
+	b = bid{id: r.claim.ID, kind: payload.Response, route: method + " " + path[:min(len(path), maxRouteBytes)]}
+	b.route = b.route[:min(len(b.route), maxRouteBytes)]
+	if err = r.body.read(r.x.Body(), r.engine.config.MaxRequestBytes); err == nil {
+		b.fingerprint, err = r.policy.fingerprint(subject{method, target, parseContentType(r.header("Content-Type")), &r.body, r.header})
+	}
+	return b, r.bodyProblem(err)
+}
+
+func (r *request) bodyProblem(err error) *Problem {
+	if err == nil {
+		return nil
+	}
+	if _, spool := errors.AsType[*os.PathError](err); spool {
+		r.event.Err = err
+		r.engine.outage("a request body could not wait on disk", "make room in TMPDIR, or point it at a writable folder", r.claim.ID, err)
+		return storeUnavailable
+	}
+	if errors.Is(err, errBodyTooLarge) {
+		return requestTooLarge
+	}
+	if errors.Is(err, errBodyConsumed) {
+		r.engine.advise("a request body ended early; if earlier middleware reads it, move that inside idemkit or have it put the body back")
+	}
+	return bodyUnreadable
+}
+
+func (r *request) header(name string) string { return first(r.x.Header(http.CanonicalHeaderKey(name))) }
+
+func first(lines []string) string {
+	if len(lines) == 0 {
+		return ""
+	}
+	return lines[0]
+}
+
+// refuse sends one of our own answers.
+func (r *request) refuse(p *Problem) {
+	problem := *p
+	problem.AcceptLanguage = r.header("Accept-Language")
+	r.event.Outcome, r.event.Code = p.outcome, p.Code
+	r.send(r.policy.render(problem))
+}
+
+func (r *request) send(response wire.Response, extra ...wire.Field) {
+	r.x.Send(r.finalize(response, extra))
+}
+
+func (r *request) finalize(response wire.Response, extra []wire.Field) wire.Response {
+	response.Header = append(response.Header, extra...)
+	if r.policy.EchoKey && r.claim.ID.Key != "" {
+		response.Header = append(response.Header, set(r.policy.Header, r.claim.ID.Key))
+	}
+	r.event.Status = response.Status
+	return response
+}

@@ -1,0 +1,89 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/idemkit/idemkit/internal/payload"
+)
+
+// This file is what an engine tells the operator: log lines, and each attempt's event.
+
+// end publishes the attempt's event.
+func (a *attempt) end(id ID) {
+	a.event.Key, _ = id.CallKey()
+	a.event.Scope, a.event.StoreTime = id.Scope, time.Duration(a.storeTime.Load())
+	if !a.keyed && a.event.Code == "" {
+		a.event = Event{} // The engine let it pass.
+	}
+	a.ended.Store(true)
+	if observe := a.engine.config.Observe; observe != nil && a.event.Outcome != "" {
+		observe(&a.unit, a.event)
+	}
+}
+
+// timeStore follows a call to the store.
+func (a *attempt) timeStore(start time.Time) { a.storeTime.Add(int64(time.Since(start))) }
+
+const fixTheCause = "remove the cause that the error names"
+
+func (a *attempt) cannotClaim(err error) verdict {
+	if errors.Is(err, payload.ErrDamaged) {
+		return a.unreadable(err)
+	}
+	a.event.Err = err
+	a.engine.outage("a key could not be claimed, so requests with a key get 503", fixTheCause, a.claim.ID, err)
+	return verdictUnavailable
+}
+
+func (a *attempt) unreadable(err error) verdict {
+	a.event.Err = err
+	a.engine.unreadable(a.claim.ID, err)
+	return verdictUnavailable
+}
+
+func (a *attempt) notCommitted(err error) {
+	a.event.Outcome, a.event.Err = SaveFailed, err
+	a.engine.fault("a request's transaction did not commit", fixTheCause+"; the client can retry", a.claim.ID, err)
+}
+
+func (e *Engine) unreadable(id ID, err error) {
+	if errors.Is(err, payload.ErrUnknownSecret) {
+		e.fault("a record is sealed with a secret that this server lacks, so its key gets 503",
+			"put that secret in Config.Secrets, until the record has expired", id, err)
+		return
+	}
+	e.fault("a record is damaged, so its key gets 503",
+		"restore it from a backup, or check the request's effect and run `idemkit release`", id, err)
+}
+
+// advise logs a mistake in the app's setup, once.
+func (e *Engine) advise(advice string) {
+	if _, seen := e.advised.LoadOrStore(advice, true); !seen {
+		e.config.Logger.Warn("idemkit: " + advice)
+	}
+}
+
+// fault logs what went wrong for one key, and what to do about it.
+func (e *Engine) fault(what, fix string, id ID, err error) {
+	e.config.Logger.Error("idemkit: "+what, slog.String("fix", fix), slog.Any("error", err), id.attr())
+}
+
+// outage is fault for what hits every request at once: one line a second.
+func (e *Engine) outage(what, fix string, id ID, err error) {
+	if now := time.Now().Unix(); e.lastOutage.Swap(now) != now {
+		e.fault(what, fix, id, err)
+	}
+}
+
+// attr names a record in the terms that the idemkit command takes.
+func (id ID) attr() slog.Attr {
+	key, isCall := id.CallKey()
+	attrs := []slog.Attr{slog.String("key", key), slog.String("scope_hash", fmt.Sprintf("%x", id.Scope))}
+	if isCall {
+		attrs = append(attrs, slog.Bool("do", true))
+	}
+	return slog.GroupAttrs("", attrs...)
+}
