@@ -23,7 +23,7 @@ var dataChecks = []check{
 	}},
 	{"keys that look alike are different keys", func(s subject) {
 		s.keepsKeysApart("cafe", "CAFE", "caf\u00e9", "cafe\u0301", "cafe ", " cafe",
-			"1", "01", "1.0", "1e0", "鍵", "🔑", "🔒", "\ufffd")
+			core.Call{Key: "cafe"}.ID().Key, "1", "01", "1.0", "1e0", "鍵", "🔑", "🔒", "\ufffd")
 	}},
 	{"a key is never read as SQL or as a pattern", func(s subject) {
 		s.keepsKeysApart("abc", "a_c", "a%", "%", "*", "a?c", "[a]bc", `a\bc`, `\`, `\x61`, "'", "''", `"abc"`,
@@ -44,6 +44,16 @@ var dataChecks = []check{
 			c := s.claim(newClaim(fmt.Sprint(i)))
 			s.save(c, response)
 			s.isDone(c, response)
+		}
+	}},
+	{"a route may be any bytes", func(s subject) {
+		for i, route := range []string{"POST /it's", "POST /\x00\xff\\x", string(noise(256))} {
+			c := newClaim(fmt.Sprint(i))
+			c.Route = route
+			next := heir(s.abandon(s.claim(c)))
+			next.Route = route
+			s.save(s.claim(next), answer)
+			s.isDone(next, answer)
 		}
 	}},
 	{"every bit of an owner counts", func(s subject) {

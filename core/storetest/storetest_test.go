@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"os/exec"
 	"regexp"
@@ -115,21 +116,33 @@ var faults = map[string]struct {
 	}},
 }
 
+type brokenStore struct {
+	caughtBy string
+	open     func(*testing.T) core.Store
+}
+
 // A failing suite fails its whole process, so each fault gets a process.
 func TestCatchesAStoreThat(t *testing.T) {
-	const variable = "STORETEST_FAULT"
-	if name := os.Getenv(variable); name != "" {
-		storetest.Run(t, func(*testing.T) core.Store {
+	broken := maps.Clone(optionalFaults)
+	for name, fault := range faults {
+		broken[name] = brokenStore{fault.caughtBy, func(*testing.T) core.Store {
 			s := memstore.New()
 			f := &faulty{s, func(*core.Claim) {}, s.Claim, s.Renew, s.Save, s.Free}
-			faults[name].inject(f)
+			fault.inject(f)
 			return f
-		})
+		}}
+	}
+	const variable = "STORETEST_FAULT"
+	if name := os.Getenv(variable); name != "" {
+		storetest.Run(t, broken[name].open)
 		return
 	}
 	parent := t.Name()
-	for name, fault := range faults {
+	for name, fault := range broken {
 		t.Run(name, func(t *testing.T) {
+			if testing.Short() && name == "ignores the timeout" {
+				t.Skip("the check waits 10 s for the timeout")
+			}
 			t.Parallel()
 			check := parent + "/store/" + strings.ReplaceAll(fault.caughtBy, " ", "_")
 			child := exec.CommandContext(t.Context(), os.Args[0], "-test.run="+regexp.QuoteMeta(check))

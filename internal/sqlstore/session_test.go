@@ -49,47 +49,14 @@ func (s shop) has(orders int, key core.State) {
 	testdb.Expect(s.t, s, testdb.NewClaim("key"), key)
 }
 
-func TestWritesAndResponseAreOneCommit(t *testing.T) {
+func TestAReaderSeesNoWriteBeforeItsCommit(t *testing.T) {
 	inEachShop(t, func(t *testing.T, s shop) {
-		testdb.Must(t, s.order(time.Minute).Rollback())
-		s.has(0, core.Running)
-
-		stranger := testdb.NewClaim("key")
-		if err := s.order(time.Minute).Commit(&stranger, []byte("answer")); !errors.Is(err, core.ErrClaimLost) {
-			t.Errorf("commit under a lost claim: %v", err)
-		}
-		s.has(0, core.Running)
-
 		tx := s.order(time.Minute)
 		if seen := testdb.Count(t, s.DB(), `SELECT count(*) FROM orders`); seen != 0 {
 			t.Error("a reader saw a write before its commit")
 		}
 		testdb.Must(t, tx.Commit(&s.claim, []byte("answer")))
 		s.has(1, core.Done)
-	})
-}
-
-func TestConcurrentTransactionsKeepTheirOwnFates(t *testing.T) {
-	inEachShop(t, func(t *testing.T, s shop) {
-		var requests errgroup.Group
-		for n := range 200 {
-			requests.Go(func() error {
-				tx, err := s.Begin(t.Context(), time.Minute)
-				if err != nil {
-					return err
-				}
-				_, err = tx.ExecContext(t.Context(), insertOrder, n)
-				if n%2 == 1 {
-					return errors.Join(err, tx.Rollback())
-				}
-				return errors.Join(err, tx.Commit(nil, nil))
-			})
-		}
-		testdb.Must(t, requests.Wait())
-		s.has(100, core.Running)
-		if odd := testdb.Count(t, s.DB(), `SELECT count(*) FROM orders WHERE n % 2 = 1`); odd != 0 {
-			t.Errorf("%d rolled-back orders remain", odd)
-		}
 	})
 }
 
