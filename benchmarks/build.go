@@ -24,6 +24,7 @@ type program struct {
 var (
 	ourServer      = program{name: "server", command: "build", pkg: "server"}
 	ourMicro       = program{name: "micro", command: "test -c", pkg: "server"}
+	dbosServer     = program{name: "dbos", command: "build -tags dbos", pkg: "dbos"}
 	releasedServer = program{name: "release-server", released: true, command: "build", pkg: "server"}
 	releasedMicro  = program{name: "release-micro", released: true, command: "test -c", pkg: "server"}
 )

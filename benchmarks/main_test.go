@@ -36,7 +36,7 @@ func briefly(t *testing.T, s settings) (report string) {
 
 func TestEveryContenderAnswersRightlyAndIsReported(t *testing.T) {
 	dir := t.TempDir()
-	s := settings{scenarios: strings.Replace(scenarioNames(), ",postgres", "", 1), build: dir}
+	s := settings{scenarios: strings.NewReplacer(",postgres", "", ",steps", "").Replace(scenarioNames()), build: dir}
 	if report := briefly(t, s); report != "" {
 		t.Errorf("-build measured:\n%s", report)
 	}
@@ -63,6 +63,13 @@ func TestThePostgreSQLContendersAnswerRightly(t *testing.T) {
 	pgtest.Require(t)
 	if report := briefly(t, settings{scenarios: "postgres"}); !strings.Contains(report, "Bare insert, then update") {
 		t.Errorf("the report lacks the peer:\n%s", report)
+	}
+}
+
+// DBOS is left to the benchmark itself, because it takes long to compile.
+func TestOurStepsAnswerRightly(t *testing.T) {
+	if report := briefly(t, settings{scenarios: "steps", contenders: "idemkit"}); !strings.Contains(report, "| Three steps | idemkit |") {
+		t.Errorf("the report lacks the steps:\n%s", report)
 	}
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os/exec"
 	"runtime"
@@ -58,6 +59,20 @@ func (t turn) serve(ctx context.Context, drive func(greeting string) (load.Resul
 func steady(plan load.Plan) play {
 	return func(ctx context.Context, t turn) (round, error) {
 		return t.serve(ctx, func(addr string) (load.Result, error) { return load.Run(ctx, addr, plan) })
+	}
+}
+
+// inProcess has the server call core.Do by plan, and report the result as its greeting.
+func inProcess(plan load.Plan) play {
+	return func(ctx context.Context, t turn) (round, error) {
+		text, err := json.Marshal(plan)
+		if err != nil {
+			return round{}, err
+		}
+		return t.serve(ctx, func(greeting string) (result load.Result, err error) {
+			err = json.Unmarshal([]byte(greeting), &result)
+			return result, err
+		}, "-do", string(text))
 	}
 }
 

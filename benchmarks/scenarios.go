@@ -63,10 +63,12 @@ func allScenarios(s settings) []scenario {
 		race("repeat", "1,000 keys replayed often", idemkit(again, ""), versus(inMemory(again), 0)),
 		inserts("atomic", "One insert", busy, 2.5),
 		inserts("atomic-single", "One insert, 1 connection", lone, 0.7),
+		threeSteps(busy),
 		race("gin", "New keys on gin", idemkit(busy, "-router gin"), versus(bare(busy, "-router gin"), 0)),
 		race("echo", "New keys on echo", idemkit(busy, "-router echo"), versus(bare(busy, "-router echo"), 0)),
 		onPostgres(busy),
 		oneRequest(s.calls),
+		checkouts(s.burst),
 		members(),
 		largeBodies(s.burst),
 		largeResponses(s.burst),
@@ -122,6 +124,12 @@ func newKeys(plan load.Plan) scenario {
 	ours := idemkit(plan, "")
 	s := race(charted, "New keys", ours,
 		versus(bare(plan, ""), 0), versus(inMemory(plan), 0), versus(textbook(plan), 0), versus(released(plan, ""), 1.3))
+	sealed := serving("secrets", "idemkit with Secrets", variant, "-middleware sqlite -sealed", steady(plan))
+	do := serving("do", "Do, 64 goroutines", variant, "-middleware sqlite", inProcess(plan))
+	s.contenders = append(s.contenders, sealed, do)
+	s.comparisons = append(s.comparisons,
+		comparison{figure: perSecond, of: sealed, against: ours, atLeast: 0.9},
+		comparison{figure: perSecond, of: do, against: ours, atLeast: 1.3})
 	return s
 }
 
@@ -130,6 +138,17 @@ func inserts(name, title string, plan load.Plan, atLeast float64) scenario {
 	ours.name = "idemkit, atomic"
 	s := race(name, title, ours, versus(bare(plan, "-work insert"), atLeast), versus(released(plan, "-insert"), 0))
 	return s
+}
+
+func threeSteps(plan load.Plan) scenario {
+	engine := &contender{id: "dbos", name: "DBOS on SQLite", program: dbosServer, play: steady(plan)}
+	return race("steps", "Three steps", idemkit(plan, "-work steps"), versus(engine, 20))
+}
+
+func checkouts(requests int) scenario {
+	ours := serving("idemkit", "idemkit, atomic", subject, "-middleware sqlite -work checkout", atOnce(load.Burst{Requests: requests}, nil))
+	return scenario{name: "checkout", title: english.Sprintf("%d checkouts", requests), table: burstTable,
+		contenders: []*contender{ours}, comparisons: []comparison{{figure: elapsed, of: ours, atMost: 2000}}}
 }
 
 func onPostgres(plan load.Plan) scenario {

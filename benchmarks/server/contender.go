@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"fmt"
 	"sync/atomic"
@@ -65,10 +66,18 @@ func (c *contender) useSQLite(path string) error {
 	}
 	c.db, c.close = store.DB(), store.Close
 	config := core.Config{Store: store}
+	if c.sealed {
+		config.Secrets = [][]byte{make([]byte, 32)}
+		rand.Read(config.Secrets[0])
+	}
 	switch c.work {
 	case "":
 	case "insert":
 		config.Atomic, err = true, c.insertThroughTx()
+	case "steps":
+		c.takeSteps()
+	case "checkout":
+		config.Atomic, err = true, c.checkOut()
 	default:
 		err = fmt.Errorf("-work %q is unknown", c.work)
 	}

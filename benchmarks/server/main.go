@@ -14,8 +14,9 @@ import (
 )
 
 type options struct {
-	router, middleware, db, work, profile string
-	together, padding                     int
+	router, middleware, db, work, plan, profile string
+	sealed                                      bool
+	together, padding                           int
 }
 
 func main() {
@@ -23,7 +24,9 @@ func main() {
 	flag.StringVar(&o.router, "router", "fiber", "fiber, gin, echo or http")
 	flag.StringVar(&o.middleware, "middleware", "none", "none, in-memory, textbook, sqlite, insert-update or postgres")
 	flag.StringVar(&o.db, "db", "", "the SQLite file or the PostgreSQL URL")
-	flag.StringVar(&o.work, "work", "", "what the handler does before it answers: insert")
+	flag.StringVar(&o.work, "work", "", "what the handler does before it answers: insert, steps or checkout")
+	flag.BoolVar(&o.sealed, "sealed", false, "on sqlite, set Config.Secrets")
+	flag.StringVar(&o.plan, "do", "", "serve nothing, but call core.Do by this load.Plan, in JSON")
 	flag.IntVar(&o.together, "together", 1, "on http, how many handlers wait for each other")
 	flag.IntVar(&o.padding, "padding", 0, "on http, the spaces after each answer")
 	flag.StringVar(&o.profile, "cpuprofile", "", "write a CPU profile to this file")
@@ -50,7 +53,11 @@ func (c *contender) run() error {
 		}
 		defer pprof.StopCPUProfile()
 	}
-	if err := c.listen(); err != nil {
+	start := c.listen
+	if c.plan != "" {
+		start = c.callDo
+	}
+	if err := start(); err != nil {
 		return err
 	}
 	if _, err := io.Copy(io.Discard, os.Stdin); err != nil {
