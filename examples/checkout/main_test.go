@@ -1,0 +1,95 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/idemkit/idemkit/examples/internal/exampletest"
+)
+
+func TestMain(m *testing.M) { exampletest.Main(m, main) }
+
+func buy(key, item, card string) exampletest.Request {
+	return exampletest.Request{Path: "/checkout", Key: key, Body: fmt.Sprintf(`{"item":%q,"quantity":1,"card":%q}`, item, card)}
+}
+
+func wantBooks(t *testing.T, app *exampletest.Process, shop, charges string) {
+	t.Helper()
+	if got := app.Query(t, "checkout.db", summary); got != shop {
+		t.Errorf("the shop has %s, want %s", got, shop)
+	}
+	if got := app.Query(t, "provider.db", `SELECT format('%d for %d cents', count(*), total(cents)) FROM charges`); got != charges {
+		t.Errorf("the provider's charges are %s, want %s", got, charges)
+	}
+}
+
+func TestARetryAfterTheProviderFailedAndTheShopCrashedGetsTheFirstCharge(t *testing.T) {
+	program, request := exampletest.Program{Dir: t.TempDir()}, buy("k", "tea", flakyCard)
+	app := program.Serve(t)
+	app.Send(t, request, http.StatusServiceUnavailable)
+	wantBooks(t, app, "999 left, 1 reserved, 0 ordered", "1 for 450 cents")
+	app.Kill()
+
+	app = program.Serve(t)
+	app.Send(t, buy("k", "teapot", goodCard), http.StatusUnprocessableEntity)
+	first := app.Send(t, request, http.StatusCreated)
+	app.Replay(t, request, first)
+	wantBooks(t, app, "999 left, 1 reserved, 1 ordered", "1 for 450 cents")
+	if got, want := exampletest.Decode[order](t, first).Payment, app.Query(t, "provider.db", `SELECT id FROM charges`); got != want {
+		t.Errorf("the order was paid by %q, want %q", got, want)
+	}
+}
+
+func TestADeclinedCardReleasesTheStockForTheNextCustomer(t *testing.T) {
+	app, declined := exampletest.Program{}.Serve(t), buy("a", "teapot", "pm_card_chargeDeclined")
+	app.Replay(t, declined, app.Send(t, declined, http.StatusPaymentRequired))
+	if left := exampletest.Get[map[string]int](t, app, "/stock")["teapot"]; left != 1 {
+		t.Errorf("%d teapots are left, want 1", left)
+	}
+	app.Send(t, buy("b", "teapot", goodCard), http.StatusCreated)
+	app.Send(t, buy("c", "teapot", goodCard), http.StatusConflict)
+	wantBooks(t, app, "1000 left, 1 reserved, 1 ordered", "1 for 3200 cents")
+}
+
+func TestOrdersWithNoKeyAreChargedApart(t *testing.T) {
+	app := exampletest.Program{}.Serve(t)
+	for range 3 {
+		app.Send(t, buy("", "tea", goodCard), http.StatusCreated)
+	}
+	wantBooks(t, app, "997 left, 3 reserved, 3 ordered", "3 for 1350 cents")
+}
+
+func TestABadCartReservesNothing(t *testing.T) {
+	app := exampletest.Program{}.Serve(t)
+	for _, body := range []string{`{`, `{"item":"tea","quantity":-5,"card":"pm_card_visa"}`, `{"item":"tea","quantity":1}`} {
+		app.Send(t, exampletest.Request{Path: "/checkout", Body: body}, http.StatusBadRequest)
+	}
+	wantBooks(t, app, "1000 left, 0 reserved, 0 ordered", "0 for 0 cents")
+}
+
+func TestFiftyCheckoutsWithAProviderThatFailsHalfItsCallsMakeFiftyOfEach(t *testing.T) {
+	app := exampletest.Program{Args: []string{"-fail", "0.5"}}.Serve(t)
+	var failures atomic.Int64
+	var customers errgroup.Group
+	for n := range 50 {
+		customers.Go(func() error {
+			for range 50 {
+				res, err := buy(fmt.Sprint(n), "tea", goodCard).Do(t.Context(), http.DefaultTransport, app.URL)
+				if err != nil || res.Status != http.StatusServiceUnavailable {
+					return err
+				}
+				failures.Add(1)
+			}
+			return errors.New("a checkout never ended")
+		})
+	}
+	if err := customers.Wait(); err != nil || failures.Load() == 0 {
+		t.Fatalf("got %v after %d failures, want some failures and no error", err, failures.Load())
+	}
+	wantBooks(t, app, "950 left, 50 reserved, 50 ordered", "50 for 22500 cents")
+}
