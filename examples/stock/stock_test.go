@@ -2,6 +2,7 @@ package stock
 
 import (
 	"compress/gzip"
+	"database/sql"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -27,9 +28,13 @@ import (
 
 var text = strings.Repeat("some text ", 500)
 
-// app has /text, which answers 201, and /empty, which answers 202.
+const maxRequestBytes = 2 << 20
+
+// app has /text, which answers 201, and /empty, which answers 202. On gin it also
+// has /echo, which answers 201 with the request's body.
 type app struct {
 	t      *testing.T
+	db     *sql.DB
 	engine *core.Engine
 	server *httptest.Server
 	runs   atomic.Int32
@@ -39,9 +44,9 @@ func newApp(t *testing.T) *app {
 	store, err := sqlitestore.Open(filepath.Join(t.TempDir(), "app.db"), sqlitestore.Options{})
 	must(t, err)
 	t.Cleanup(func() { _ = store.Close() })
-	engine, err := core.New(core.Config{Store: store, Policy: core.Rumo()})
+	engine, err := core.New(core.Config{Store: store, Policy: core.Rumo(), Atomic: true, MaxRequestBytes: maxRequestBytes})
 	must(t, err)
-	return &app{t: t, engine: engine}
+	return &app{t: t, db: store.DB(), engine: engine}
 }
 
 func (a *app) listen(h http.Handler) *app {
@@ -58,6 +63,13 @@ func ginApp(t *testing.T, outside, inside gin.HandlersChain) *app {
 	g.Use(idemgin.New(a.engine, idemgin.Options{Scope: idemgin.ByAuthorization}), func(*gin.Context) { a.runs.Add(1) }).Use(inside...)
 	g.POST("/text", func(c *gin.Context) { c.String(http.StatusCreated, text) })
 	g.POST("/empty", func(c *gin.Context) { c.Status(http.StatusAccepted) })
+	g.POST("/echo", func(c *gin.Context) {
+		body, err := c.GetRawData()
+		if err != nil {
+			t.Error(err)
+		}
+		c.Data(http.StatusCreated, "text/plain", body)
+	})
 	return a.listen(g)
 }
 
@@ -87,11 +99,16 @@ func (a *app) post(path, encoding string, status int, replayed bool) (http.Heade
 	r, err := http.NewRequestWithContext(a.t.Context(), http.MethodPost, a.server.URL+path, nil)
 	must(a.t, err)
 	r.Header = http.Header{"Idempotency-Key": {path}, "Authorization": {"demo"}, "Origin": {"https://app.test"}, "Accept-Encoding": {encoding}}
+	return a.send(r, status, replayed)
+}
+
+func (a *app) send(r *http.Request, status int, replayed bool) (http.Header, string) {
+	a.t.Helper()
 	response, err := a.server.Client().Do(r)
 	must(a.t, err)
 	defer response.Body.Close()
 	if response.StatusCode != status || (response.Header.Get("Idempotent-Replayed") == "true") != replayed {
-		a.t.Fatalf("%s: got %d with %v, want %d and replayed=%v", path, response.StatusCode, response.Header, status, replayed)
+		a.t.Fatalf("%s: got %d with %v, want %d and replayed=%v", r.URL.Path, response.StatusCode, response.Header, status, replayed)
 	}
 	var reader io.Reader = response.Body
 	if response.Header.Get("Content-Encoding") == "gzip" && response.ContentLength != 0 {
