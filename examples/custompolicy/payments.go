@@ -60,6 +60,7 @@ func errorBody(p core.Problem) (contentType string, body []byte) {
 	return "application/json", body
 }
 
+// pay writes only to the database. To call a provider as well, see examples/checkout.
 func pay(w http.ResponseWriter, r *http.Request) {
 	const limit = 100_000
 	refuse := func(status int, code, detail string) {

@@ -12,7 +12,8 @@ import (
 )
 
 // webhookPolicy suits a sender that follows Standard Webhooks: each delivery of
-// an event has the same webhook-id, and it goes on until it gets a 2xx.
+// an event has the same webhook-id, and it goes on until it gets a 2xx. For an
+// id in the body, or a sender that must never get a 410, see examples/consumer.
 func webhookPolicy() core.Policy {
 	return core.Policy{
 		Header:     "webhook-id",

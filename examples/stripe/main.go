@@ -46,6 +46,7 @@ func newApp(store *sqlitestore.Store) (http.Handler, error) {
 func createCustomer(c *gin.Context) {
 	created := customer{ID: "cus_" + rand.Text(), Object: "customer", Name: c.PostForm("name")}
 	if created.Name == "" {
+		core.Discard(c) // As at Stripe, a request that fails validation does not use up its key.
 		fail(c, http.StatusBadRequest, "invalid_request_error", "A customer needs a name.")
 		return
 	}

@@ -63,3 +63,16 @@ func TestChangedParametersGiveTheSDKsIdempotencyError(t *testing.T) {
 	}
 	wantOneCustomer(t, app, created)
 }
+
+func TestARequestThatFailsValidationCanBeCorrectedUnderItsKey(t *testing.T) {
+	app := exampletest.Program{}.Serve(t)
+	_, err := create(t, app.URL, "k", "")
+	if _, ok := errors.AsType[*stripe.InvalidRequestError](err); !ok {
+		t.Fatalf("got %v, want the SDK's InvalidRequestError", err)
+	}
+	created, err := create(t, app.URL, "k", "Ana")
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantOneCustomer(t, app, created)
+}
