@@ -121,7 +121,11 @@ func (a *app) handle(w http.ResponseWriter, r *http.Request) {
 	ctx, key, receipt := r.Context(), r.Header.Get("Idempotency-Key"), rand.Text()
 	var seen string
 	var err error
+	if routeOf(key).hasSteps() {
+		seen, err = a.runSteps(ctx, key)
+	}
 	switch {
+	case err != nil:
 	case r.Header.Get(failHeader) != "":
 		err = errors.New("failed as asked")
 	case routeOf(key) == ballast:
@@ -137,6 +141,25 @@ func (a *app) handle(w http.ResponseWriter, r *http.Request) {
 	}
 	w.WriteHeader(http.StatusCreated)
 	fmt.Fprint(w, receipt, " ", seen)
+}
+
+func (a *app) runSteps(ctx context.Context, key string) (seen string, err error) {
+	for _, name := range []string{"reserve", "charge"} {
+		result, err := core.Step(ctx, name, func(ctx context.Context, downstream string) (string, error) {
+			a.tell(note{stepSaw, key, downstream})
+			receipt := rand.Text()
+			if name == "reserve" {
+				return receipt + " " + downstream, a.insert(ctx, "reservations", key, receipt)
+			}
+			return receipt + " " + downstream, nil
+		})
+		if err != nil {
+			return "", err
+		}
+		a.tell(note{stepSaw, key, result})
+		seen += result + " "
+	}
+	return seen, nil
 }
 
 func (a *app) insert(ctx context.Context, table, key, receipt string) (err error) {

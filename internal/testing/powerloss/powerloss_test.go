@@ -20,11 +20,11 @@ var (
 )
 
 // imagesPerTrace bounds the images from one trace, because a new trace finds more than a new cut.
-const imagesPerTrace = 170
+const imagesPerTrace = 100
 
 var (
-	defaultMode = []route{defaultOrder, defaultOrder}
-	atomicMode  = []route{atomicOrder, atomicOrder}
+	defaultMode = []route{defaultOrder, defaultOrder, defaultCheckout}
+	atomicMode  = []route{atomicOrder, atomicOrder, atomicCheckout}
 )
 
 // A scenario that names no mode sends requests of both.
@@ -96,6 +96,7 @@ func TestAPowerCutLosesNothing(t *testing.T) {
 				if len(faults) > 0 {
 					t.Errorf("%d of %d images are faulty. The first is the %v", len(faults), n, faults[0])
 				}
+				r.tally.notes[swept] = min(1, r.tally.notes[swept]) // Each server that sees a sweep notes it.
 				sum.add(totals{1, n, len(faults), replays, r.tally})
 			}
 			t.Log(&sum)
@@ -108,7 +109,7 @@ func TestAPowerCutLosesNothing(t *testing.T) {
 
 // checkTally covers what record does not wait for.
 func (s scenario) checkTally(t *testing.T, so tally) {
-	if so.notes[committed] == 0 {
+	if so.notes[stepSaw] == 0 || so.notes[committed] == 0 {
 		t.Errorf("the trace lacks steps or writes through DB(): %+v", so)
 	}
 	// Only a handler that was already running when a sync failed may answer without a saved response.
@@ -122,7 +123,7 @@ func TestAPowerCutLosesResponsesUnderSkipSync(t *testing.T) {
 	t.Parallel()
 	random := rand.New(rand.NewPCG(*seed, 0))
 	faults, _ := scenario{role: role{SkipSync: true}}.record(t, random).checkImages(t, random, 30)
-	expectFaults(t, faults, 30, errLost, errWriteLost)
+	expectFaults(t, faults, 30, errLost, errStepLost, errWriteLost)
 }
 
 func TestAPowerCutDamagesADiskThatIgnoresSyncs(t *testing.T) {

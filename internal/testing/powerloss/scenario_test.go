@@ -128,13 +128,15 @@ func (s scenario) record(t *testing.T, random *rand.Rand) recording {
 		until("a sync fails", func(so tally) bool { return so.failedSyncs > 0 })
 	}
 	if s.fault != noFault && s.restart != afterKillInSync {
-		// The store may repair itself or refuse, so this waits for answers of any kind.
-		more, from := int64(300), now()
-		if s.restart != noRestart {
-			more = 1 + random.Int64N(60)
-		}
-		more += l.answers.Load()
-		until("the load has gone on", func(so tally) bool { return l.answers.Load() > more || so.walStarts > from.walStarts+2 })
+		// The store may repair itself or refuse, so this waits for either.
+		from, refusals, soon := now(), l.refusals.Load(), 1+random.IntN(60)
+		until("the load has gone on", func(so tally) bool {
+			acknowledgements, refused := so.notes[acknowledged]-from.notes[acknowledged], int(l.refusals.Load()-refusals)
+			if s.restart != noRestart {
+				return acknowledgements+refused > soon
+			}
+			return refused > 200 || acknowledgements > 100 && so.walStarts >= from.walStarts+2
+		})
 	}
 	if s.restart != noRestart {
 		if s.restart == afterShutdown {
@@ -188,10 +190,10 @@ func prepare(t *testing.T, path string) []byte {
 
 // load is the clients of one scenario.
 type load struct {
-	only    []route
-	urls    []string
-	client  http.Client
-	answers atomic.Int64
+	only     []route
+	urls     []string
+	client   http.Client
+	refusals atomic.Int64
 	// newest is the latest key, which other clients repeat while its save is on the way to the disk.
 	newest atomic.Pointer[string]
 }
@@ -212,7 +214,7 @@ func (l *load) start(seed uint64) (stop func()) {
 	l.client.Transport = &http.Transport{MaxIdleConnsPerHost: clients}
 	routes := append([]route{plainWrite, ballast}, l.only...)
 	if l.only == nil {
-		routes = append(routes, defaultOrder, defaultOrder, atomicOrder, atomicOrder)
+		routes = append(routes, defaultOrder, defaultOrder, atomicOrder, atomicOrder, defaultCheckout, atomicCheckout)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
@@ -254,7 +256,9 @@ func (l *load) send(ctx context.Context, key string, random *rand.Rand) {
 		_, _ = io.Copy(io.Discard, response.Body)
 		_ = response.Body.Close()
 		if response.StatusCode != http.StatusConflict && !failing {
-			l.answers.Add(1)
+			if response.StatusCode != http.StatusCreated {
+				l.refusals.Add(1)
+			}
 			return
 		}
 		time.Sleep(500 * time.Microsecond)
