@@ -61,7 +61,7 @@ func allScenarios(s settings) []scenario {
 		race("single", "New keys, 1 connection", idemkit(lone, ""), versus(textbook(lone), 0), versus(released(lone, ""), 0)),
 		race("replay", "Each key replayed once", idemkit(once, ""), versus(inMemory(once), 0.75), versus(released(once, ""), 0)),
 		race("repeat", "1,000 keys replayed often", idemkit(again, ""), versus(inMemory(again), 0)),
-		inserts("atomic", "One insert", busy, 2.5),
+		withJoined(inserts("atomic", "One insert", busy, 2.5), busy),
 		inserts("atomic-single", "One insert, 1 connection", lone, 0.7),
 		threeSteps(busy),
 		race("gin", "New keys on gin", idemkit(busy, "-router gin"), versus(bare(busy, "-router gin"), 0)),
@@ -136,7 +136,14 @@ func newKeys(plan load.Plan) scenario {
 func inserts(name, title string, plan load.Plan, atLeast float64) scenario {
 	ours := idemkit(plan, "-work insert")
 	ours.name = "idemkit, atomic"
-	s := race(name, title, ours, versus(bare(plan, "-work insert"), atLeast), versus(released(plan, "-insert"), 0))
+	return race(name, title, ours, versus(bare(plan, "-work insert"), atLeast), versus(released(plan, "-insert"), 0))
+}
+
+// withJoined adds to a race of inserts the same insert through JoinedDB.
+func withJoined(s scenario, plan load.Plan) scenario {
+	joined := serving("joined", "idemkit, JoinedDB", variant, "-middleware sqlite -work joined", steady(plan))
+	s.contenders = append(s.contenders, joined)
+	s.comparisons = append(s.comparisons, comparison{figure: perSecond, of: joined, against: s.comparisons[0].of, atLeast: 0.85})
 	return s
 }
 
@@ -186,7 +193,7 @@ func onHTTP(id, name string, burst load.Burst, extra func() []byte) *contender {
 
 func members() scenario {
 	with := func(id string, n int) *contender {
-		return onHTTP(id, english.Sprintf("%d members", n), load.Burst{Requests: 1}, func() []byte { return load.Members(n) })
+		return onHTTP(id, english.Sprintf("%d members", n), load.Burst{Requests: 1}, func() []byte { return load.Members(n, load.SmallMember) })
 	}
 	few, many := with("few", 100_000), with("many", 1_000_000)
 	return scenario{name: "members", title: "One JSON body", table: burstTable, contenders: []*contender{few, many},
@@ -195,13 +202,21 @@ func members() scenario {
 
 func largeBodies(requests int) scenario {
 	const size = 30 * mib
-	burst := load.Burst{Requests: requests}
-	text := onHTTP("string", "One string", burst, func() []byte { return load.OneString(size) })
-	object := onHTTP("members", english.Sprintf("%d members", size/load.MemberBytes), burst,
-		func() []byte { return load.Members(size / load.MemberBytes) })
-	return scenario{name: "bodies", title: english.Sprintf("%d JSON bodies of 30 MiB", requests), table: burstTable, rounds: 1,
-		contenders:  []*contender{text, object},
-		comparisons: []comparison{{figure: peakMemory, of: text, atMost: 600}, {figure: peakMemory, of: object, atMost: 600}}}
+	of := func(id string, requests, member int) *contender {
+		return onHTTP(id, english.Sprintf("%d, of %d members each", requests, size/member), load.Burst{Requests: requests},
+			func() []byte { return load.Members(size/member, member) })
+	}
+	s := scenario{name: "bodies", title: "JSON bodies of 30 MiB", table: burstTable, rounds: 1, contenders: []*contender{
+		onHTTP("string", english.Sprintf("%d, of one string each", requests), load.Burst{Requests: requests},
+			func() []byte { return load.OneString(size) }),
+		of("members", requests, 512),
+		// The smallest members take the most memory, and too long for a whole burst.
+		of("dense", max(1, requests/50), load.SmallMember),
+	}}
+	for _, c := range s.contenders {
+		s.comparisons = append(s.comparisons, comparison{figure: peakMemory, of: c, atMost: 600})
+	}
+	return s
 }
 
 func largeResponses(requests int) scenario {
@@ -214,6 +229,7 @@ func largeResponses(requests int) scenario {
 // fullStores has a baseline with nothing to sweep, so its ratio includes the sweep's cost.
 func fullStores(s settings, plan load.Plan) scenario {
 	plan.Warmup += time.Second // A store starts to sweep a second after it opens.
+	plan.Duration *= 2         // Checkpoints are slower in a large file, and a round must meet several.
 	holding := func(id, format string, f *fullStore) *contender {
 		return serving(id, english.Sprintf(format, f.live), variant, "-middleware sqlite", f.play)
 	}

@@ -74,6 +74,8 @@ func (c *contender) useSQLite(path string) error {
 	case "":
 	case "insert":
 		config.Atomic, err = true, c.insertThroughTx()
+	case "joined":
+		config.Atomic, err = true, c.insertThroughPool(store.JoinedDB())
 	case "steps":
 		c.takeSteps()
 	case "checkout":

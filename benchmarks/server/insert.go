@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 
 	"github.com/idemkit/idemkit/core"
@@ -49,6 +50,15 @@ func (c *contender) insertThroughTx() error {
 		if err == nil {
 			_, err = tx.ExecContext(ctx, insertContact, body)
 		}
+		return err
+	}
+	return c.createContacts()
+}
+
+// insertThroughPool is a data layer that knows nothing of idemkit.
+func (c *contender) insertThroughPool(db *sql.DB) error {
+	c.before = func(ctx context.Context, body []byte) error {
+		_, err := db.ExecContext(ctx, insertContact, body)
 		return err
 	}
 	return c.createContacts()

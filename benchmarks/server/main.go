@@ -24,7 +24,7 @@ func main() {
 	flag.StringVar(&o.router, "router", "fiber", "fiber, gin, echo or http")
 	flag.StringVar(&o.middleware, "middleware", "none", "none, in-memory, textbook, sqlite, insert-update or postgres")
 	flag.StringVar(&o.db, "db", "", "the SQLite file or the PostgreSQL URL")
-	flag.StringVar(&o.work, "work", "", "what the handler does before it answers: insert, steps or checkout")
+	flag.StringVar(&o.work, "work", "", "what the handler does before it answers: insert, joined, steps or checkout")
 	flag.BoolVar(&o.sealed, "sealed", false, "on sqlite, set Config.Secrets")
 	flag.StringVar(&o.plan, "do", "", "serve nothing, but call core.Do by this load.Plan, in JSON")
 	flag.IntVar(&o.together, "together", 1, "on http, how many handlers wait for each other")

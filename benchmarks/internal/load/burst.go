@@ -29,19 +29,19 @@ type Burst struct {
 // Checksum is the response header with the CRC-32 of a request's body, in decimal.
 const Checksum = "Body-Checksum"
 
-// MemberBytes is the size of each of [Members].
-const MemberBytes = len(`,"00000000":0`)
+// SmallMember is the least size that [Members] takes.
+const SmallMember = len(`,"00000000":""`)
 
 // OneString returns a JSON member of about this size.
 func OneString(size int) []byte {
 	return fmt.Appendf(nil, `,"text":"%s"`, bytes.Repeat([]byte("x"), size))
 }
 
-// Members returns n JSON members, whose names differ and are in no order.
-func Members(n int) []byte {
-	members := make([]byte, 0, n*MemberBytes)
+// Members returns n JSON members of this size, whose names differ and are in no order.
+func Members(n, size int) []byte {
+	members, text := make([]byte, 0, n*size), bytes.Repeat([]byte("x"), size-SmallMember)
 	for i := range uint32(n) {
-		members = fmt.Appendf(members, `,"%08x":0`, i*2654435761) // odd, so no name repeats
+		members = fmt.Appendf(members, `,"%08x":"%s"`, i*2654435761, text) // odd, so no name repeats
 	}
 	return members
 }

@@ -15,9 +15,9 @@ import (
 )
 
 func TestMembersAreJSONWithNoNameTwice(t *testing.T) {
-	var object map[string]int
-	members := load.Members(5000)
-	if err := json.Unmarshal(fmt.Appendf(nil, "{%s}", members[1:]), &object); err != nil || len(object) != 5000 {
+	var object map[string]string
+	members := load.Members(5000, 20)
+	if err := json.Unmarshal(fmt.Appendf(nil, "{%s}", members[1:]), &object); err != nil || len(object) != 5000 || len(members) != 5000*20 {
 		t.Errorf("got %d members, %v", len(object), err)
 	}
 }
