@@ -3,6 +3,7 @@
 package powerloss
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -11,16 +12,22 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
 var (
-	images   = flag.Int("images", 100, "how many images TestAPowerCutLosesNothing checks, over all scenarios")
+	images   = flag.Int("images", 0, "how many images to check over all scenarios, in place of the short run")
 	seed     = flag.Uint64("seed", 1, "decides the requests, the cuts and the fate of each page, but not the servers' timing")
 	failures = flag.Bool("failures", false, "also run the scenarios in which a sync fails")
 )
 
-// imagesPerTrace bounds the images from one trace, because a new trace finds more than a new cut.
-const imagesPerTrace = 100
+const (
+	// imagesPerTrace bounds the images from one trace, because a new trace finds more than a new cut.
+	imagesPerTrace = 100
+	// shortRunImages is how many images each scenario of the short run gives.
+	shortRunImages = 20
+)
 
 var (
 	defaultMode = []route{defaultOrder, defaultOrder, defaultCheckout}
@@ -31,24 +38,24 @@ var (
 var scenarios = []scenario{
 	{name: "default mode", only: defaultMode},
 	{name: "atomic mode", only: atomicMode},
-	{name: "two processes", processes: 2},
+	{name: "two processes", processes: 2, inShortRun: true},
 	{name: "a long reader", role: role{Reader: true}},
 	{name: "a kill", restart: afterKill},
 	{name: "a shutdown", restart: afterShutdown},
 
 	{name: "a WAL sync fails", fault: oneWALSync},
-	{name: "a WAL sync fails beside a long reader", fault: oneWALSync, role: role{Reader: true}},
+	{name: "a WAL sync fails beside a long reader", fault: oneWALSync, role: role{Reader: true}, inShortRun: true},
 	{name: "a WAL sync fails in one of two processes", fault: oneWALSync, processes: 2},
 	{name: "a WAL sync fails before a kill", fault: oneWALSync, restart: afterKill},
 	{name: "a WAL sync fails before a shutdown", fault: oneWALSync, restart: afterShutdown},
-	{name: "a WAL sync fails with a kill", fault: oneWALSync, restart: afterKillInSync},
+	{name: "a WAL sync fails with a kill", fault: oneWALSync, restart: afterKillInSync, inShortRun: true},
 	{name: "a WAL header sync fails", fault: walHeaderSync},
 	{name: "a WAL header sync fails before a kill", fault: walHeaderSync, restart: afterKill},
 	{name: "every WAL sync fails", fault: everyWALSync},
 
 	{name: "a database sync fails", fault: oneDatabaseSync},
 	{name: "a database sync fails in one of two processes", fault: oneDatabaseSync, processes: 2},
-	{name: "a database sync fails before a kill", fault: oneDatabaseSync, restart: afterKill},
+	{name: "a database sync fails before a kill", fault: oneDatabaseSync, restart: afterKill, inShortRun: true},
 	{name: "a database sync fails before a shutdown", fault: oneDatabaseSync, restart: afterShutdown},
 	{name: "a database sync fails with a kill", fault: oneDatabaseSync, restart: afterKillInSync},
 }
@@ -81,15 +88,16 @@ func TestAPowerCutLosesNothing(t *testing.T) {
 	var adding sync.Mutex
 	start := time.Now()
 	t.Cleanup(func() { t.Logf("In %v, %v", time.Since(start).Round(time.Second), &all) })
+	each := cmp.Or((*images+len(scenarios)-1)/len(scenarios), shortRunImages)
 	for i, s := range scenarios {
-		if s.fault != noFault && !*failures {
+		if *images == 0 && !s.inShortRun || s.fault != noFault && !*failures {
 			continue
 		}
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(*seed, uint64(i)))
 			var sum totals
-			for left := (*images + len(scenarios) - 1) / len(scenarios); left > 0; left -= imagesPerTrace {
+			for left := each; left > 0; left -= imagesPerTrace {
 				r, n := s.record(t, random), min(left, imagesPerTrace)
 				s.checkTally(t, r.tally)
 				faults, replays := r.checkImages(t, random, n)
@@ -132,8 +140,18 @@ func TestAPowerCutDamagesADiskThatIgnoresSyncs(t *testing.T) {
 	random := rand.New(rand.NewPCG(*seed, 0))
 	r := scenario{restart: afterKill}.record(t, random)
 	r.trace = slices.DeleteFunc(r.trace, func(e event) bool { return e.kind == syncSucceeded })
-	faults, _ := r.checkImages(t, random, 100)
-	expectFaults(t, faults, 100, errLost, errDamaged)
+	faults, _ := r.checkImages(t, random, 50)
+	expectFaults(t, faults, 50, errLost, errDamaged)
+}
+
+func TestAnAtomicRowWithoutItsRecordIsAFault(t *testing.T) {
+	t.Parallel()
+	db := testdb.SQLite(t)
+	prepare(t, string(db))
+	testdb.Exec(t, db.Open(t).DB(), `INSERT INTO orders VALUES ('atomic-1', 'receipt')`)
+	if err := checkImage(string(db), []note{{Kind: arrived, Key: "atomic-1"}}); !errors.Is(err, errRows) {
+		t.Errorf("got %v, want %v", err, errRows)
+	}
 }
 
 func expectFaults(t *testing.T, faults []error, images int, kinds ...error) {

@@ -198,6 +198,9 @@ func (r *recorder) sync(d descriptor, file fileID) (result reply) {
 			result = ioError
 		}
 	})
+	if result == ioError { // The other threads and servers go on before this one can act.
+		time.Sleep(rand.N(10 * time.Millisecond))
+	}
 	return result
 }
 

@@ -37,6 +37,8 @@ type scenario struct {
 	only    []route
 	fault   fault
 	restart restart
+	// inShortRun puts it among the ordinary tests.
+	inShortRun bool
 }
 
 // fault says which sync the disk fails.
