@@ -55,10 +55,11 @@ func (b *body) read(src wire.Body, limit int64) error {
 }
 
 func (b *body) drain(r io.Reader, length int64) (err error) {
-	b.bytes, err = readHead(r, length)
-	b.size = int64(len(b.bytes))
-	if err != nil || b.size <= spoolAbove {
-		return err
+	if length <= spoolAbove {
+		b.bytes, err = readHead(r, length)
+		if b.size = int64(len(b.bytes)); err != nil || b.size <= spoolAbove {
+			return err
+		}
 	}
 	if b.file, err = newSpool(); err != nil {
 		return fmt.Errorf("spool the body: %w", err)
@@ -77,7 +78,7 @@ func readHead(r io.Reader, length int64) ([]byte, error) {
 	if err != nil || len(start) < small {
 		return start, err
 	}
-	if length < small || length > spoolAbove {
+	if length < small {
 		length = spoolAbove + 1
 	}
 	head := bytes.NewBuffer(append(make([]byte, 0, length+bytes.MinRead), start...))

@@ -5,13 +5,17 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"hash"
 	"io"
 	"mime"
 	"net/url"
 	"strings"
+	"sync"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/idemkit/idemkit/internal/canonical"
+	"github.com/idemkit/idemkit/internal/wire"
 )
 
 // Everything here decides which stored records match, so it is part of the
@@ -22,8 +26,6 @@ const (
 	maxFormBytes = 10 << 20
 	// maxFields is net/url's own limit, fixed here because GODEBUG can lift that.
 	maxFields = 10_000
-	// maxJSONDepth bounds the work: each level of sorting copies all below it.
-	maxJSONDepth = 64
 )
 
 // subject is a request as it is compared.
@@ -31,7 +33,7 @@ type subject struct {
 	method, target string
 	contentType    contentType
 	body           *body
-	header         func(name string) string
+	from           wire.Exchange // for the headers that Policy.Normalize asks for
 }
 
 type contentType struct{ media, boundary string }
@@ -61,7 +63,11 @@ func (p *Policy) fingerprint(s subject) ([32]byte, error) {
 		defer admitToCompare(s.body.size)()
 	}
 	if p.Normalize != nil {
-		c := Compared{Method: s.method, Path: path, Query: query, MediaType: s.contentType.media, Header: s.header}
+		// The strings are copied because the app may keep them, and a router may reuse them.
+		c := Compared{
+			Method: strings.Clone(s.method), Path: strings.Clone(path), Query: strings.Clone(query), MediaType: strings.Clone(s.contentType.media),
+			Header: headersOf(s.from),
+		}
 		if !isForm {
 			var err error
 			if c.Body, err = s.body.clone(); err != nil {
@@ -73,6 +79,10 @@ func (p *Policy) fingerprint(s subject) ([32]byte, error) {
 		s.body, isForm = &body{bytes: c.Body, size: int64(len(c.Body))}, isForm && c.Body == nil
 	}
 
+	h := hashers.Get().(*hasher)
+	if s.body.size <= smallBody {
+		defer hashers.Put(h)
+	}
 	head := parts(make([]byte, 0, 256)).add(s.method).add(path)
 	if sorted, ok := p.sortFields(query); ok {
 		head = head.add("fields").add(sorted)
@@ -85,20 +95,36 @@ func (p *Policy) fingerprint(s subject) ([32]byte, error) {
 		}
 		return sha256.Sum256(head.add("multipart").add(s.contentType.boundary).add(string(form[:]))), nil
 	}
-	kind, content, err := p.canonicalBody(s.contentType, s.body)
+	kind, content, err := h.canonicalBody(p, s.contentType, s.body)
 	if err != nil {
 		return [32]byte{}, err
 	}
-	h := sha256.New()
-	h.Write(binary.AppendUvarint(head.add(kind), uint64(content.size)))
+	return h.sum(binary.AppendUvarint(head.add(kind), uint64(content.size)), content)
+}
+
+// smallBody is the size up to which a body's buffers are pooled, and not counted.
+const smallBody = 64 << 10
+
+// hasher is the memory that one fingerprint needs.
+type hasher struct {
+	hash       hash.Hash
+	json       canonical.JSON
+	head, text []byte
+}
+
+var hashers = sync.Pool{New: func() any { return &hasher{hash: sha256.New()} }}
+
+func (h *hasher) sum(head []byte, content body) ([32]byte, error) {
+	h.head = append(h.head[:0], head...)
+	h.hash.Reset()
+	h.hash.Write(h.head)
 	if content.file == nil {
-		h.Write(content.bytes)
-	} else if _, err := io.Copy(h, content.reader()); err != nil {
+		h.hash.Write(content.bytes)
+	} else if _, err := io.Copy(h.hash, content.reader()); err != nil {
 		return [32]byte{}, err
 	}
-	var sum [32]byte
-	h.Sum(sum[:0])
-	return sum, nil
+	h.head = h.hash.Sum(h.head[:0])
+	return [32]byte(h.head), nil
 }
 
 // parts are length-prefixed, so that no two lists have the same bytes.
@@ -125,7 +151,7 @@ var comparing = semaphore.NewWeighted(maxComparingBytes)
 const maxComparingBytes = 32 << 20
 
 func admitToCompare(size int64) (done func()) {
-	if size <= 64<<10 {
+	if size <= smallBody {
 		return func() {}
 	}
 	size = min(size, maxComparingBytes)
@@ -139,26 +165,27 @@ func (p *Policy) canonicalizes(t contentType, b *body) bool {
 }
 
 // canonicalBody returns b as it is if p compares by bytes, or if b does not parse.
-func (p *Policy) canonicalBody(t contentType, b *body) (kind string, content body, err error) {
+func (h *hasher) canonicalBody(p *Policy, t contentType, b *body) (kind string, content body, err error) {
 	if !p.canonicalizes(t, b) {
 		return "bytes", *b, nil
 	}
-	text, err := b.clone()
-	if err != nil {
-		return "", body{}, err
+	text := b.bytes
+	if b.file != nil {
+		if text, err = b.clone(); err != nil {
+			return "", body{}, err
+		}
+		h.text = text // The canonical form can take its place.
 	}
+	var ok bool
 	if !t.isJSON() {
 		if sorted, ok := p.sortFields(string(text)); ok {
 			return "fields", body{bytes: []byte(sorted), size: int64(len(sorted))}, nil
 		}
-	} else if v := jsontext.Value(text); !nestedPast(maxJSONDepth, v) && v.Canonicalize(numbersAsWritten...) == nil {
-		return "json", body{bytes: v, size: int64(len(v))}, nil
+	} else if h.text, ok = h.json.Append(h.text[:0], text); ok {
+		return "json", body{bytes: h.text, size: int64(len(h.text))}, nil
 	}
 	return "bytes", *b, nil
 }
-
-// RFC 8785 would round numbers to float64, and so merge distinct 64-bit ids.
-var numbersAsWritten = []jsontext.Options{jsontext.CanonicalizeRawInts(false), jsontext.CanonicalizeRawFloats(false)}
 
 // sortFields orders URL-encoded fields by name. Repeated values keep their order.
 func (p *Policy) sortFields(encoded string) (string, bool) {
@@ -167,22 +194,4 @@ func (p *Policy) sortFields(encoded string) (string, bool) {
 	}
 	fields, err := url.ParseQuery(encoded)
 	return fields.Encode(), err == nil
-}
-
-func nestedPast(limit int, text []byte) bool {
-	depth, quoted := 0, false
-	for i := 0; i < len(text) && depth <= limit; i++ {
-		switch c := text[i]; {
-		case c == '"':
-			quoted = !quoted
-		case c == '\\':
-			i++
-		case quoted:
-		case c == '{' || c == '[':
-			depth++
-		case c == '}' || c == ']':
-			depth--
-		}
-	}
-	return depth > limit
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"strings"
 
 	"github.com/idemkit/idemkit/internal/payload"
 	"github.com/idemkit/idemkit/internal/wire"
@@ -24,19 +25,20 @@ func (r *request) identify(keyLines []string) (b bid, problem *Problem) {
 	if err != nil {
 		return b, r.policy.keyInvalid(err)
 	}
-	r.claim.ID.Key = key
+	// The key outlives the router's buffers, and so does the route: one copy holds both.
+	method, target := r.x.Method(), r.x.Target()
+	path, _ := splitTarget(target)
+	kept := key + method + " " + path[:min(len(path), maxRouteBytes)]
+	r.claim.ID.Key = kept[:len(key)]
 	scope := r.x.Scope()
 	if scope == "" {
 		return b, scopeMissing
 	}
 	r.claim.ID.Scope = HashScope(scope)
 
-	method, target := r.x.Method(), r.x.Target()
-	path, _ := splitTarget(target)
-	b = bid{id: r.claim.ID, kind: payload.Response, route: method + " " + path[:min(len(path), maxRouteBytes)]}
-	b.route = b.route[:min(len(b.route), maxRouteBytes)]
+	b = bid{id: r.claim.ID, kind: payload.Response, route: kept[len(key):min(len(kept), len(key)+maxRouteBytes)]}
 	if err = r.body.read(r.x.Body(), r.engine.config.MaxRequestBytes); err == nil {
-		b.fingerprint, err = r.policy.fingerprint(subject{method, target, parseContentType(r.header("Content-Type")), &r.body, r.header})
+		b.fingerprint, err = r.policy.fingerprint(subject{method, target, parseContentType(first(r.x.Header("Content-Type"))), &r.body, r.x})
 	}
 	return b, r.bodyProblem(err)
 }
@@ -59,7 +61,10 @@ func (r *request) bodyProblem(err error) *Problem {
 	return bodyUnreadable
 }
 
-func (r *request) header(name string) string { return first(r.x.Header(http.CanonicalHeaderKey(name))) }
+// headersOf gives the app a request's headers, as copies that it may keep.
+func headersOf(x wire.Exchange) func(name string) string {
+	return func(name string) string { return strings.Clone(first(x.Header(http.CanonicalHeaderKey(name)))) }
+}
 
 func first(lines []string) string {
 	if len(lines) == 0 {
@@ -71,7 +76,7 @@ func first(lines []string) string {
 // refuse sends one of our own answers.
 func (r *request) refuse(p *Problem) {
 	problem := *p
-	problem.AcceptLanguage = r.header("Accept-Language")
+	problem.AcceptLanguage = headersOf(r.x)("Accept-Language")
 	r.event.Outcome, r.event.Code = p.outcome, p.Code
 	r.send(r.policy.render(problem))
 }

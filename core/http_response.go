@@ -13,7 +13,7 @@ import (
 // responseOf turns a handler's output into the response that it stands for
 // on every router, and sets apart the headers that only the first caller gets.
 func responseOf(out wire.Output) (stored wire.Response, firstOnly []wire.Field) {
-	stored = wire.Response{Status: out.Status, Body: out.Body, Header: make([]wire.Field, 0, len(out.After)+2)}
+	stored = wire.Response{Status: out.Status, Body: out.Body, Header: make([]wire.Field, 0, len(out.After)+1)}
 	if out.Status == http.StatusNoContent || out.Status == http.StatusNotModified {
 		stored.Body = nil
 	}
@@ -66,8 +66,11 @@ func isFraming(name string) bool {
 	return false
 }
 
-// clean copies values, with a space for each byte that could end a header line.
+// clean returns values with a space for each byte that could end a header line.
 func clean(values []string) []string {
+	if !slices.ContainsFunc(values, func(v string) bool { return !httpguts.ValidHeaderFieldValue(v) || v != strings.Trim(v, " \t") }) {
+		return values
+	}
 	cleaned := make([]string, len(values))
 	for i, v := range values {
 		if !httpguts.ValidHeaderFieldValue(v) {

@@ -43,8 +43,8 @@ type Mark interface {
 	End()
 }
 
-// Exchange is one request on one router. Core uses it only until Serve returns,
-// so it may be pooled. Its strings, but for the scope, stay valid after that.
+// Exchange is one request on one router. Core uses it, and every string and slice
+// that it gives, only until Serve returns, so all of that may be pooled.
 type Exchange interface {
 	Context() context.Context
 	Method() string

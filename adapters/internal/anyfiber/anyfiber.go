@@ -59,7 +59,7 @@ func (a *Adapter[C]) Serve(c C) error {
 	if !ok {
 		x = &exchange[C]{adapter: a, reply: &reply{before: http.Header{}, after: http.Header{}}}
 	}
-	x.c, x.fast, x.reply.response = c, fast, &fast.Response
+	x.c, x.request, x.reply.response = c, request{fast, &x.reply.copies}, &fast.Response
 	served := a.Machine.Serve(x)
 	err := x.unrendered
 	x.reply.reset()
@@ -87,7 +87,7 @@ type exchange[C Ctx] struct {
 
 func (x *exchange[C]) Context() context.Context { return x.adapter.Context(x.c) }
 
-func (x *exchange[C]) Method() string { return keepMethod(x.c.Method()) }
+func (x *exchange[C]) Method() string { return x.c.Method() }
 
 func (x *exchange[C]) Scope() string { return x.adapter.Scope(x.c) }
 

@@ -19,12 +19,14 @@ type reply struct {
 	marked   bool
 
 	before, after http.Header // kept between requests for their memory
+	copies        arena
 }
 
 func (r *reply) reset() {
 	r.response, r.marked = nil, false
 	clear(r.before)
 	clear(r.after)
+	r.copies.reset()
 }
 
 func (r *reply) mark() {
@@ -145,10 +147,15 @@ func (r *reply) readHeaders(bodiless bool) {
 	}
 	for k, v := range r.entry.All() {
 		if !isName(k, "Content-Type") { // core takes that from After alone
-			r.before.Add(string(k), string(v))
+			r.note(r.before, k, v)
 		}
 	}
 	for k, v := range r.response.Header.All() {
-		r.after.Add(string(k), string(v))
+		r.note(r.after, k, v)
 	}
+}
+
+func (r *reply) note(h http.Header, k, v []byte) {
+	name := http.CanonicalHeaderKey(r.copies.text(k))
+	h[name] = r.copies.add(h[name], v)
 }

@@ -1,7 +1,6 @@
 package anyfiber
 
 import (
-	"net/http"
 	"strings"
 
 	"github.com/valyala/fasthttp"
@@ -30,26 +29,18 @@ func isName(k []byte, name string) bool {
 	return len(k) == len(name) && strings.EqualFold(string(k), name)
 }
 
-// keepMethod returns a string that outlives fasthttp's buffers.
-func keepMethod(method string) string {
-	if method == http.MethodPost {
-		return http.MethodPost
-	}
-	return strings.Clone(method)
-}
-
-// request is the reading half of [wire.Exchange]. It copies every string,
-// because fasthttp reuses its buffers.
+// request is the reading half of [wire.Exchange].
 type request struct {
-	fast *fasthttp.RequestCtx
+	fast   *fasthttp.RequestCtx
+	copies *arena
 }
 
-func (r request) Target() string { return string(r.fast.Request.Header.RequestURI()) }
+func (r request) Target() string { return r.copies.text(r.fast.Request.Header.RequestURI()) }
 
 func (r request) Header(name string) (lines []string) {
 	for k, v := range r.fast.Request.Header.All() {
 		if isName(k, name) {
-			lines = append(lines, string(v))
+			lines = r.copies.add(lines, v)
 		}
 	}
 	return lines
