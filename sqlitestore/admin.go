@@ -13,7 +13,7 @@ import (
 func (s *Store) Admin() core.Admin {
 	now := func(context.Context) (int64, error) { return s.now(), nil }
 	return sqlstore.Admin{
-		DB: s.own, Now: now, Change: s.change, Publish: s.publish,
+		DB: s.own, Now: now, Change: s.change, Publish: s.publish, Dead: s.writer.holder.gone,
 		Schema: schema, StepsReferTo: "id", KeyBytes: "CAST(key AS BLOB)",
 	}
 }
@@ -25,6 +25,9 @@ func (s *Store) change(ctx context.Context, query string, args ...any) (changed 
 	if s.turns.closed.Load() {
 		return 0, core.ErrClosed
 	}
+	if err := s.rewriteLog(); err != nil {
+		return 0, err
+	}
 	err = s.writer.transact(true, func() error {
 		changed, err = sqlstore.Affected(s.writer.conn.ExecContext(ctx, query, numbered(nil, args)))
 		return err
@@ -35,11 +38,19 @@ func (s *Store) change(ctx context.Context, query string, args ...any) (changed 
 	return changed, nil
 }
 
-// publish follows an operator's change: it outwaits every server's cache.
+// cacheFor is how long a server of the first release, which may share the file,
+// goes on replaying a record from memory.
+const cacheFor = 750 * time.Millisecond
+
+// publish follows an operator's change, and returns once every server sees it.
 func (s *Store) publish(ctx context.Context, erased bool) error {
 	seen := time.Now().Add(cacheFor)
 	if erased {
-		if err := s.wal.empty(ctx); err != nil {
+		err := s.Ready(ctx) // whose write brings rewriteLog before the checkpoint, if the purge changed nothing
+		if err == nil {
+			err = s.wal.empty(ctx)
+		}
+		if err != nil {
 			return fmt.Errorf("sqlitestore: the responses are erased, but the -wal file still has copies; purge again: %w", err)
 		}
 	}

@@ -60,11 +60,16 @@ func (t *turns) add(s *sqlstore.Session) error {
 	}
 }
 
-// next returns a session if one is waiting, or was only waiting for a processor.
-func (t *turns) next() *sqlstore.Session {
+// any reports whether a session is waiting, or was only waiting for a processor.
+func (t *turns) any() bool {
 	if len(t.waiting) == 0 {
 		runtime.Gosched()
 	}
+	return len(t.waiting) > 0
+}
+
+// next returns a session if one is waiting.
+func (t *turns) next() *sqlstore.Session {
 	select {
 	case s := <-t.waiting:
 		return s
@@ -101,14 +106,15 @@ func (s *Store) lendInTurn() {
 				if err := s.writer.lend(&group[len(group)-1]); err != nil {
 					return err
 				}
-				if time.Since(start) > shareFor || start.Before(aloneUntil) {
+				if time.Since(start) > shareFor || start.Before(aloneUntil) || !s.turns.any() {
 					return nil
 				}
-				next := s.turns.next()
-				if next == nil {
-					return nil
+				// This pragma would last for the next request too. Turning it off
+				// would forget the violations that it has deferred.
+				if deferred, err := s.writer.pragma("PRAGMA defer_foreign_keys"); deferred != 0 || err != nil {
+					return err
 				}
-				group = append(group, member{session: next})
+				group = append(group, member{session: s.turns.next()})
 			}
 		})
 		if err != nil && len(group) > 1 {

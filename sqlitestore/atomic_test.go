@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"testing"
 	"time"
 
@@ -122,6 +123,34 @@ func loseOne(t *testing.T, spoil func(context.Context, core.DBTX) error) (shared
 	return outcomes[1] != nil
 }
 
+func TestDeferredForeignKeysEndWithTheRequestThatAskedForThem(t *testing.T) {
+	store, _ := fresh(t)
+	testdb.Exec(t, store.DB(), `CREATE TABLE people (id INTEGER PRIMARY KEY, parent REFERENCES people)`)
+	for i := range 10 { // Whether two requests would share a commit depends on timing.
+		a := testdb.Begin(t, store, hour)
+		orphaned := make(chan error, 1)
+		go func() {
+			b, err := store.Begin(t.Context(), hour)
+			if err == nil {
+				_, err = b.ExecContext(t.Context(), `INSERT INTO people (parent) VALUES (404)`)
+				err = errors.Join(err, b.Commit(nil, nil))
+			}
+			orphaned <- err
+		}()
+		for store.Waiting() == 0 {
+			runtime.Gosched()
+		}
+		testdb.Exec(t, a, `PRAGMA defer_foreign_keys = ON`)
+		testdb.Exec(t, a, `INSERT INTO people VALUES (?, ?)`, 2*i, 2*i+1)
+		testdb.Exec(t, a, `INSERT INTO people VALUES (?, NULL)`, 2*i+1)
+		testdb.Must(t, a.Commit(nil, nil))
+		testdb.Names(t, <-orphaned, "FOREIGN KEY")
+	}
+	if got := testdb.Count(t, store.DB(), `SELECT count(*) FROM people`); got != 20 {
+		t.Errorf("%d rows", got)
+	}
+}
+
 // lone stands for a request.
 type lone struct{}
 
@@ -134,7 +163,7 @@ func TestAHandlerThatWritesAroundItsTransactionIsTold(t *testing.T) {
 	prepared, err := db.Prepare(insert)
 	testdb.Must(t, err)
 	request := context.WithValue(t.Context(), ambient.Key, lone{}) //nolint:staticcheck // the engine's own key
-	tx, err := store.Begin(request, 2*time.Second)
+	tx, err := store.Begin(request, time.Second)
 	testdb.Must(t, err)
 
 	_, direct := db.ExecContext(request, insert, 1)
@@ -142,6 +171,11 @@ func TestAHandlerThatWritesAroundItsTransactionIsTold(t *testing.T) {
 	_, viaBegin := db.BeginTx(request, nil)
 	for _, err := range []error{direct, viaStatement, viaBegin, db.QueryRowContext(request, insert+" RETURNING n", 3).Err()} {
 		testdb.Names(t, err, "write through core.Tx")
+	}
+	_, claiming := store.Claim(request, testdb.NewClaim("inner"))
+	_, beginning := store.Begin(request, hour)
+	for _, err := range []error{claiming, beginning, store.Ready(request)} {
+		testdb.Names(t, err, "before core.Tx")
 	}
 	testdb.Must(t, db.QueryRowContext(request, `WITH o AS (SELECT n FROM orders) SELECT count(*) FROM o`).Scan(new(int)))
 

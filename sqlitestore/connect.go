@@ -1,12 +1,14 @@
 package sqlitestore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -23,7 +25,7 @@ import (
 // lockWait is how long a write waits for a lock that someone else holds.
 const lockWait = 5 * time.Second
 
-// connect opens the pools and the writer, or leaves nothing open.
+// connect opens every connection, or leaves nothing open.
 func (s *Store) connect(path string, options Options) (err error) {
 	if err := checkBuild(); err != nil {
 		return err
@@ -33,54 +35,81 @@ func (s *Store) connect(path string, options Options) (err error) {
 		return err
 	}
 	c := connector{uri: uri, pragmas: options.Pragmas, sync: "FULL", gate: s.gate}
+	s.wal.logger, s.wal.openReadOnly = s.logger, c.openReadOnly
 	if options.SkipSync {
 		c.sync = "NORMAL"
 	} else {
 		s.wal.flush = flush
 	}
-	s.app, s.own = sql.OpenDB(c), sql.OpenDB(c)
-	s.joined = s.openJoined(c, options)
-	aside := c.with("PRAGMA busy_timeout = 50")
-	aside.gate = newGate()
-	s.wal.db = sql.OpenDB(aside)
+	s.app, s.joined, s.own = sql.OpenDB(c), s.openJoined(c, options), sql.OpenDB(unpooled{c})
 	s.app.SetMaxIdleConns(8)
 	s.own.SetMaxIdleConns(8)
 	s.own.SetMaxOpenConns(8)
+	s.wal.checkpointer = sql.OpenDB(unpooled{c.with("PRAGMA busy_timeout = 50")})
+	s.wal.checkpointer.SetMaxOpenConns(1)
 	defer func() {
 		if err != nil {
-			_ = s.closePools()
+			_ = s.disconnect()
 		}
 	}()
-	if err := prepareSchema(s.own, options.Operator); err != nil {
+	if err := s.prepareDatabase(options.Operator); err != nil {
 		return err
 	}
-	if s.lookup, err = s.own.Prepare(selectRecord); err != nil {
+	if s.writer, err = newWriter(c, &s.wal, s.now); err != nil {
 		return err
 	}
-	if s.stepLookup, err = s.own.Prepare(selectStep); err != nil {
+	if s.readers, err = openReaders(c); err != nil || options.Operator { // who must be able to look while the lock is stuck
 		return err
 	}
-	if s.writer, err = newWriter(c, s.now); err != nil {
+	return s.rewriteLog()
+}
+
+// rewriteLog comes before a store's first write; see [wal.rewrite]. It also
+// fails on a file that is not ours to write.
+func (s *Store) rewriteLog() error {
+	if s.rewritten {
+		return nil
+	}
+	if err := s.writer.transact(false, s.wal.rewrite); err != nil {
 		return err
 	}
-	if !options.Operator { // who must be able to look while the lock is stuck
-		err = s.writer.transact(false, func() error { return nil }) // fails on a file that is not ours to write
-	}
-	if err == nil {
-		err = s.wal.open() // It lasts as long as the writer.
-	}
-	if err != nil {
-		_ = s.writer.close()
+	s.rewritten = true
+	return s.wal.sync()
+}
+
+// disconnect closes what is open. The writer comes last, because the last
+// connection checkpoints, and one of a pool may be too new for that; see halt.go.
+func (s *Store) disconnect() error {
+	err := s.wal.closing(func() error {
+		err := errors.Join(s.joined.Close(), s.app.Close(), s.own.Close(), s.wal.checkpointer.Close())
+		if s.readers != nil {
+			err = errors.Join(err, s.readers.close(cap(s.readers)))
+		}
+		if s.writer != nil {
+			err = errors.Join(err, s.writer.close())
+		}
+		return err
+	})
+	if s.wal.file != nil {
+		err = errors.Join(err, s.wal.file.Close())
 	}
 	return err
 }
 
-func (s *Store) closePools() error {
-	return errors.Join(s.joined.Close(), s.app.Close(), s.own.Close(), s.wal.db.Close())
+// warnOfSecondSQLite looks for the name under which modernc.org/sqlite and its
+// forks register. POSIX locks belong to a process, so two copies of SQLite in
+// one do not see each other's.
+func warnOfSecondSQLite(logger *slog.Logger) {
+	if slices.Contains(sql.Drivers(), "sqlite") {
+		logger.Warn(`idemkit: this program has a driver named "sqlite", such as modernc.org/sqlite or glebarez's; `+
+			"a second copy of SQLite shares no locks with ours, and corrupts the store's file if it opens it",
+			"fix", "reach that file only through DB(), JoinedDB() or github.com/mattn/go-sqlite3; other files are safe")
+	}
 }
 
-// creating keeps this process from opening a file that it has yet to close:
-// closing any descriptor drops all of the process's locks on that file.
+// creating keeps one Open from handing a new file to SQLite while another still
+// has the descriptor that created it: closing any descriptor of a file drops all
+// of the process's locks on it, SQLite's too.
 var creating sync.Mutex
 
 // prepareFile returns the URI of a file that exists and is meant to be written.
@@ -117,9 +146,10 @@ func prepareFile(path string, operator bool) (uri string, err error) {
 	return u.String(), nil
 }
 
-// prepareSchema changes nothing in a file that it refuses.
-func prepareSchema(db *sql.DB, operator bool) error {
-	ctx := context.Background()
+// prepareDatabase puts the file in WAL mode, finds its log and migrates it. It
+// changes nothing in a file that it refuses.
+func (s *Store) prepareDatabase(operator bool) error {
+	ctx, db := context.Background(), s.own
 	current, err := schema.Check(ctx, db, operator)
 	if err != nil {
 		return err
@@ -131,10 +161,16 @@ func prepareSchema(db *sql.DB, operator bool) error {
 	if mode != "wal" {
 		return errors.New("its file system does not support SQLite's WAL mode")
 	}
+	if err := s.wal.open(); err != nil {
+		return err
+	}
+	if err := s.wal.check(); err != nil && !operator { // who may still look, and make a backup
+		return err
+	}
 	if current {
 		return nil
 	}
-	return schema.Migrate(ctx, db)
+	return s.wal.notice(schema.Migrate(ctx, db))
 }
 
 // whileBusy repeats try while another connection holds the lock. SQLite's own
@@ -150,7 +186,8 @@ func whileBusy(try func() error) error {
 	return err
 }
 
-// conn is the driver's connection. Its own type has no methods without cgo.
+// conn is the driver's connection. It is an interface because a build without
+// cgo must compile, and there the driver's type lacks these methods.
 type conn interface {
 	driver.Conn
 	driver.ConnBeginTx
@@ -161,6 +198,7 @@ type conn interface {
 	RegisterFunc(name string, impl any, pure bool) error
 }
 
+// connector opens the connections of the app's pools.
 type connector struct {
 	uri, sync string
 	pragmas   []string
@@ -173,14 +211,32 @@ func (c connector) with(pragmas ...string) connector {
 	return c
 }
 
+// forStore returns a connector for the connections that one goroutine uses at a time.
+func (c connector) forStore() connector {
+	return c
+}
+
 func (c connector) Driver() driver.Driver { return &sqlite3.SQLiteDriver{} }
 
 func (c connector) Connect(context.Context) (driver.Conn, error) {
 	raw, err := c.open()
 	if err != nil {
+		return nil, cmp.Or(c.gate.wal.check(), err) // which names a file that is missing
+	}
+	return pooled{watch(raw, c.gate.wal), c.gate}, nil
+}
+
+// unpooled opens the driver's own connections, which take no turn at the gate.
+type unpooled struct{ connector }
+
+func (u unpooled) Connect(context.Context) (driver.Conn, error) { return u.open() }
+
+func (c connector) openReadOnly() (conn, error) {
+	opened, err := c.Driver().Open(strings.Replace(c.uri, "?mode=rw", "?mode=ro", 1))
+	if err != nil {
 		return nil, err
 	}
-	return pooled{raw, c.gate}, nil
+	return opened.(conn), nil
 }
 
 func (c connector) open() (conn, error) {
@@ -189,7 +245,10 @@ func (c connector) open() (conn, error) {
 		return nil, err
 	}
 	raw := opened.(conn)
-	for _, pragma := range append(c.with(checkpointPragmas).pragmas, "PRAGMA synchronous = "+c.sync) {
+	// Ours come last, so that the app's cannot undo them. Without fullfsync, macOS
+	// leaves what was synced in the drive's cache.
+	ours := []string{checkpointPragmas, "PRAGMA fullfsync = ON", "PRAGMA synchronous = " + c.sync}
+	for _, pragma := range slices.Concat(c.pragmas, ours) {
 		if lower := strings.ToLower(pragma); strings.Contains(lower, "journal_mode") || strings.Contains(lower, "locking_mode") {
 			err = errors.New("the store needs WAL mode with normal locking, and sets that itself")
 		} else {

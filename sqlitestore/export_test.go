@@ -24,6 +24,8 @@ func (s *Store) SetPageLimit(pages string) error {
 
 // BeforeSync calls hook ahead of each sync of the log, which fails with its error.
 func (s *Store) BeforeSync(hook func() error) {
+	s.wal.syncing.Lock()
+	defer s.wal.syncing.Unlock()
 	s.wal.flush = func(f *os.File) error {
 		if err := hook(); err != nil {
 			return err
@@ -31,3 +33,6 @@ func (s *Store) BeforeSync(hook func() error) {
 		return flush(f)
 	}
 }
+
+// DropHolder makes the store one on a system that has no lock for it.
+func (s *Store) DropHolder() { s.writer.holder.id = 0 }

@@ -2,6 +2,7 @@ package sqlitestore_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
@@ -24,14 +25,34 @@ type app struct {
 	t    *testing.T
 	url  string
 	runs atomic.Int32
-
-	mu  sync.Mutex
-	log bytes.Buffer
+	journal
 }
+
+// journal is a log that a test can read.
+type journal struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (j *journal) logger() *slog.Logger { return slog.New(slog.NewTextHandler(j, nil)) }
+
+func (j *journal) Write(p []byte) (int, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.text.Write(p)
+}
+
+func (j *journal) String() string {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.text.String()
+}
+
+func (j *journal) says(text string) bool { return strings.Contains(j.String(), text) }
 
 func serve(t *testing.T, config core.Config, handle func(*http.Request) string) *app {
 	a := &app{t: t}
-	config.Logger = slog.New(slog.NewTextHandler(a, nil))
+	config.Logger = a.logger()
 	engine, err := core.New(config)
 	testdb.Must(t, err)
 	protect := idemhttp.New(engine, idemhttp.Options{Scope: func(*http.Request) string { return "caller" }})
@@ -47,18 +68,10 @@ func serve(t *testing.T, config core.Config, handle func(*http.Request) string) 
 
 func answer(*http.Request) string { return "answer" }
 
-func (a *app) Write(p []byte) (int, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.log.Write(p)
-}
-
 func (a *app) logged(cause string) {
 	a.t.Helper()
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if !strings.Contains(a.log.String(), cause) {
-		a.t.Errorf("the log does not say %q:\n%s", cause, &a.log)
+	if !a.says(cause) {
+		a.t.Errorf("the log does not say %q:\n%s", cause, &a.journal)
 	}
 }
 
@@ -121,6 +134,9 @@ func TestAFullDiskInAtomicModeIsNoSuccess(t *testing.T) {
 }
 
 func TestAFileLockedByAnotherProgramStopsOnlyNewKeys(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits 5 s for the lock")
+	}
 	t.Parallel()
 	store, path := fresh(t)
 	a := serve(t, core.Config{Store: store}, answer)
@@ -130,14 +146,21 @@ func TestAFileLockedByAnotherProgramStopsOnlyNewKeys(t *testing.T) {
 	a.expect("during", "503", 1)
 	a.logged("another program has held the file's write lock")
 	a.expect("before", "201 replayed", 1)
+	probe, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	testdb.Names(t, store.Ready(probe), "has not had its turn")
 	if stats, err := open(t, path, sqlitestore.Options{Operator: true}).Admin().Stats(t.Context()); stats.Done != 1 || err != nil {
 		t.Errorf("an operator sees %+v, %v", stats, err)
 	}
 	testdb.Must(t, lock.Rollback())
 	a.expect("during", "201", 2)
+	testdb.Must(t, store.Ready(t.Context()))
 }
 
 func TestADamagedRecordIsNeitherReplayedNorRunAgain(t *testing.T) {
+	if testing.Short() {
+		t.Skip("each release takes 750 ms")
+	}
 	t.Parallel()
 	for _, damage := range []string{
 		`response = CAST(replace(CAST(response AS TEXT), 'answer', 'Answer') AS BLOB)`,
@@ -204,6 +227,6 @@ func TestCloseUnderARunningHandler(t *testing.T) {
 		a.expect("key", want, 1)
 		a.logged("closed")
 		a.expect("other", "503", 1)
-		testdb.Expect(t, open(t, path, sqlitestore.Options{}), testdb.NewClaim("key"), core.Running)
+		testdb.Expect(t, open(t, path, sqlitestore.Options{}), testdb.NewClaim("key"), afterItsStoreIsGone)
 	}
 }

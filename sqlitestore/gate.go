@@ -22,25 +22,30 @@ var (
 	errHeldOutside = fmt.Errorf("another program has held the file's write lock for %v", lockWait)
 )
 
-// gate gives this process's writers their turns in order of arrival. SQLite's
-// lock has no queue, so a busy writer would starve the rest.
+// gate gives this store's writers their turns at SQLite's write lock, in order
+// of arrival: the queue's batches, the handlers' transactions, and writes
+// through the pools. That lock has no queue, so a busy writer would starve the rest.
 type gate struct {
-	turn chan struct{}
-	// lentTo is the session that has the turn, if one does.
+	turn chan struct{} // holds a value while someone has the turn
+	wal  *wal
+	// lentTo is the handler's transaction that has the turn, if one does.
 	lentTo atomic.Pointer[sqlstore.Session]
-	// holdUp is set while the turn has no limit of ours, and says why.
+	// holdUp is set while the turn is with someone who may never give it back: a
+	// write through a pool, or a wait for another program. It is the error for
+	// those who give up waiting.
 	holdUp atomic.Pointer[error]
-	// overdue is closed, and replaced, when a session runs out of time.
+	// overdue is closed, and replaced, when a handler's transaction outlasts TxTimeout.
 	overdue atomic.Pointer[chan struct{}]
 }
 
-func newGate() *gate {
-	g := &gate{turn: make(chan struct{}, 1)}
+func newGate(log *wal) *gate {
+	g := &gate{turn: make(chan struct{}, 1), wal: log}
 	g.overdue.Store(new(make(chan struct{})))
 	return g
 }
 
-// enter takes a turn for the store. It outwaits a session, which has its own limit.
+// enter takes a turn for the store itself. It gives up only on a holdUp: a
+// handler's transaction ends by TxTimeout, so that wait needs no limit here.
 func (g *gate) enter() error {
 	for !g.tryEnter() {
 		select {
@@ -78,6 +83,10 @@ func (g *gate) enterFor(ctx context.Context) error {
 	}
 	select {
 	case g.turn <- struct{}{}:
+		if err := g.wal.err(); err != nil {
+			g.leave()
+			return err
+		}
 		g.holdUp.Store(&errHeldByApp)
 		return nil
 	case <-ctx.Done():
@@ -93,8 +102,9 @@ func (g *gate) leave() {
 	<-g.turn
 }
 
-// refuseWaiting fails the pools' writes that wait for an overdue session. One of
-// them may be its own handler's, which must not land after the rollback.
+// refuseWaiting fails the pools' writes that are waiting, when a handler's
+// transaction has timed out. One of them may be that handler's own, and must not
+// commit after the rest of its request has rolled back.
 func (g *gate) refuseWaiting() {
 	close(*g.overdue.Swap(new(make(chan struct{}))))
 }

@@ -25,6 +25,9 @@ func heap() int64 {
 }
 
 func TestNothingGrowsWithTheNumberOfKeys(t *testing.T) {
+	if testing.Short() {
+		t.Skip("stores 100,000 keys")
+	}
 	const keys, clients = 100_000, 100
 	var offset atomic.Int64
 	store, err := sqlitestore.OpenWithClock(string(testdb.SQLite(t)), func() time.Time { return time.Now().Add(time.Duration(offset.Load())) })

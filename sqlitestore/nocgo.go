@@ -9,3 +9,5 @@ func checkBuild() error {
 }
 
 func isBusy(error) bool { return false }
+
+func isFailedSync(error) bool { return false }

@@ -96,6 +96,9 @@ func TestAFileThatCannotServeIsNamedAndLeftAlone(t *testing.T) {
 }
 
 func TestABuildWithoutCgoSaysSo(t *testing.T) {
+	if testing.Short() {
+		t.Skip("builds a program")
+	}
 	t.Parallel()
 	dir := t.TempDir()
 	cmd := exec.Command("go", "run", "./testdata/open", filepath.Join(dir, "app.db"))
@@ -120,13 +123,14 @@ func TestAnyFileNameWorksAndIsPrivate(t *testing.T) {
 func TestTheAppKeepsItsOwnTablesAndSettings(t *testing.T) {
 	path := string(testdb.SQLite(t))
 	testdb.Exec(t, outsider(t, path), `CREATE TABLE mine AS SELECT 7 AS n; PRAGMA user_version = 42`)
-	store := open(t, path, sqlitestore.Options{Pragmas: []string{"PRAGMA recursive_triggers = ON", "PRAGMA synchronous = OFF"}})
+	store := open(t, path, sqlitestore.Options{Pragmas: []string{"PRAGMA recursive_triggers = ON", "PRAGMA synchronous = OFF", "PRAGMA wal_autocheckpoint = 1"}})
 	tx := testdb.Begin(t, store, hour)
 	defer func() { testdb.Must(t, tx.Rollback()) }()
 	for _, db := range []core.DBTX{store.DB(), tx} {
 		for query, want := range map[string]int{
 			`SELECT n FROM mine`: 7, `PRAGMA user_version`: 42,
 			`PRAGMA recursive_triggers`: 1, `PRAGMA foreign_keys`: 1, `PRAGMA synchronous`: 2,
+			`PRAGMA fullfsync`: 1, `PRAGMA wal_autocheckpoint`: 0,
 		} {
 			if got := testdb.Count(t, db, query); got != want {
 				t.Errorf("%T: %s = %d, want %d", db, query, got, want)

@@ -1,12 +1,11 @@
 package sqlitestore
 
 import (
-	"context"
 	"database/sql/driver"
+	"encoding/binary"
 	"errors"
-	"io"
 	"math/rand/v2"
-	"time"
+	"sync/atomic"
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/live"
@@ -14,21 +13,38 @@ import (
 )
 
 const (
-	selectRecord = `SELECT fingerprint, owner, coalesce(lease_until, 0), expires, response FROM idemkit_records WHERE digest = ?`
+	selectRecord = `SELECT fingerprint, owner, coalesce(lease_until, 0), expires, response, holder
+		FROM idemkit_records WHERE digest = ?`
 	insertRecord = `INSERT OR IGNORE INTO idemkit_records
-		(id, digest, scope, key, fingerprint, owner, lease_until, expires, first_seen, attempts, route)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?)`
+		(id, digest, scope, key, fingerprint, owner, lease_until, expires, first_seen, attempts, route, holder)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?)`
 	takeOverRecord = `UPDATE idemkit_records SET fingerprint = ?, owner = ?, lease_until = ?, expires = ?,
-		attempts = coalesce(attempts, 1) + 1, route = ? WHERE digest = ?`
+		attempts = coalesce(attempts, 1) + 1, route = ?, holder = ? WHERE digest = ?`
 	deleteRecord = `DELETE FROM idemkit_records WHERE digest = ?`
 
 	whileOwned  = ` WHERE digest = ? AND owner = ? AND lease_until IS NOT NULL`
-	renewRecord = `UPDATE idemkit_records SET lease_until = ?, expires = ?` + whileOwned
-	saveRecord  = `UPDATE idemkit_records SET lease_until = NULL, expires = ?, response = ?` + whileOwned
+	renewRecord = `UPDATE idemkit_records SET lease_until = ?, expires = ?, holder = ?` + whileOwned
+	saveRecord  = `UPDATE idemkit_records SET lease_until = NULL, expires = ?, response = ?, holder = ?` + whileOwned
 	freeRecord  = `DELETE FROM idemkit_records` + whileOwned
 )
 
 var errDamaged = errors.New("a record is damaged: its columns have the wrong types")
+
+// row is a record, and what is known of the [holder] that last wrote it.
+type row struct {
+	sqlstore.Row
+	ours bool
+	// holderGone is set only for a record that is not done.
+	holderGone bool
+}
+
+// saves counts the calls of [Store.Save] that are under way, by a hash of their
+// key. A record of this store's whose count is zero is on disk.
+type saves [4096]atomic.Int32
+
+func (s *saves) of(digest sqlstore.Digest) *atomic.Int32 {
+	return &s[int(binary.BigEndian.Uint16(digest[:]))%len(s)]
+}
 
 func (w *writer) applyAll(batch []*sqlstore.Op) (err error) {
 	for _, op := range batch {
@@ -46,18 +62,20 @@ func (w *writer) apply(write *sqlstore.Write) (result sqlstore.Result, err error
 	var changed int64
 	switch write.Kind {
 	case sqlstore.Claim:
-		return w.claim(c, digest, now)
+		return w.claim(write, now)
 	case sqlstore.SaveStep, sqlstore.CommitStep:
 		return w.saveStep(write, now)
 	case sqlstore.Renew:
-		changed, err = w.exec(renewRecord, leaseUntil, leaseUntil+retention, digest, c.Owner)
+		changed, err = w.exec(renewRecord, leaseUntil, leaseUntil+retention, w.holder.column(), digest, c.Owner)
 	case sqlstore.Free:
+		result.NeedsSync = true
 		changed, err = w.exec(freeRecord, digest, c.Owner)
 	case sqlstore.Save:
-		changed, err = w.exec(saveRecord, now+retention, write.Response, digest, c.Owner)
+		result.NeedsSync = true
+		changed, err = w.exec(saveRecord, now+retention, write.Response, w.holder.column(), digest, c.Owner)
 		if changed == 0 && err == nil {
-			var row sqlstore.Row
-			if row, _, err = w.find(digest); row.Owner == c.Owner {
+			var r row
+			if r, _, err = w.find(digest, w.holder); r.Owner == c.Owner {
 				return result, nil // a repeated Save
 			}
 		}
@@ -69,29 +87,32 @@ func (w *writer) apply(write *sqlstore.Write) (result sqlstore.Result, err error
 }
 
 // claim inserts first, because most keys are new.
-func (w *writer) claim(c *core.Claim, digest []byte, now int64) (sqlstore.Result, error) {
+func (w *writer) claim(write *sqlstore.Write, now int64) (sqlstore.Result, error) {
+	c, digest := &write.Claim, write.Digest[:]
 	leaseUntil, retention := now+c.Lease.Microseconds(), c.Retention.Microseconds()
-	var route []byte // NULL if there is none
+	var route driver.Value
 	if c.Route != "" {
 		route = []byte(c.Route)
 	}
+	// A claim that is not durable may be lost with the power: its retry is then free to run.
+	claimed := sqlstore.Result{Record: core.Record{State: core.Claimed}, NeedsSync: c.Durable}
 	for id, tries := now+retention, 0; tries < 1000; tries++ {
 		inserted, err := w.exec(insertRecord, id, digest, c.ID.Scope[:], c.ID.Key, c.Fingerprint[:], c.Owner,
-			leaseUntil, leaseUntil+retention, now, route)
+			leaseUntil, leaseUntil+retention, now, route, w.holder.column())
 		if inserted > 0 || err != nil {
-			return sqlstore.Result{Record: core.Record{State: core.Claimed}}, err
+			return claimed, err
 		}
-		row, found, err := w.find(digest)
-		switch result, stands := inTheWay(row, c, now); {
+		r, found, err := w.find(digest, w.holder)
+		switch result, stands := w.inTheWay(r, write, now); {
 		case err != nil:
 			return result, err
 		case !found: // Another record has this id.
 			id += 1 + rand.Int64N(1000)
 		case stands:
 			return result, nil
-		case row.Expires > now:
-			_, err := w.exec(takeOverRecord, c.Fingerprint[:], c.Owner, leaseUntil, leaseUntil+retention, route, digest)
-			return sqlstore.Result{Record: core.Record{State: core.Claimed}}, err
+		case r.Expires > now:
+			_, err := w.exec(takeOverRecord, c.Fingerprint[:], c.Owner, leaseUntil, leaseUntil+retention, route, w.holder.column(), digest)
+			return claimed, err
 		default:
 			if _, err := w.exec(deleteRecord, digest); err != nil {
 				return result, err
@@ -101,66 +122,43 @@ func (w *writer) claim(c *core.Claim, digest []byte, now int64) (sqlstore.Result
 	return sqlstore.Result{}, errors.New("idemkit_records takes no new row; check it with PRAGMA integrity_check")
 }
 
-// inTheWay returns row as the answer to c, unless c may replace it.
-func inTheWay(row sqlstore.Row, c *core.Claim, now int64) (sqlstore.Result, bool) {
-	state := row.State(now)
+// inTheWay returns r as the answer to a claim, unless the claim may replace it.
+// It does not use the connection, so readers call it too.
+func (w *writer) inTheWay(r row, claim *sqlstore.Write, now int64) (sqlstore.Result, bool) {
+	state := r.State(now)
+	if r.holderGone {
+		state = core.Abandoned
+	}
 	switch {
-	case state != core.Done && live.Has(row.Owner): // whatever the clock has done
+	case state != core.Done && live.Has(r.Owner): // whatever the clock has done
 		state = core.Running
-	case row.Expires <= now, state == core.Abandoned && row.Owner == c.Replaces:
+	case r.Expires <= now, state == core.Abandoned && r.Owner == claim.Claim.Replaces:
 		return sqlstore.Result{}, false
 	}
 	return sqlstore.Result{
-		Record: core.Record{State: state, Fingerprint: row.Fingerprint, Owner: row.Owner, Response: row.Response},
-		Left:   time.Duration(row.Expires-now) * time.Microsecond,
+		Record: core.Record{State: state, Fingerprint: r.Fingerprint, Owner: r.Owner, Response: r.Response},
+		// A save is visible a moment before its sync, and its process may die in that moment.
+		NeedsSync: state == core.Done && (!r.ours || w.saves.of(claim.Digest).Load() > 0),
 	}, true
 }
 
-func (w *writer) find(digest []byte) (row sqlstore.Row, found bool, err error) {
-	s, err := w.bind(selectRecord, []driver.Value{digest})
-	if err != nil {
-		return row, false, err
+// find checks the types, because SQLite stores any value in any column.
+func (p *preparedConn) find(digest []byte, h holder) (r row, found bool, err error) {
+	v, err := p.first(6, selectRecord, digest)
+	if v == nil {
+		return r, false, err
 	}
-	rows, err := s.QueryContext(context.Background(), w.args)
-	if err != nil {
-		return row, false, err
-	}
-	defer rows.Close()
-	var v [5]driver.Value
-	if err := rows.Next(v[:]); errors.Is(err, io.EOF) {
-		return row, false, nil
-	} else if err != nil {
-		return row, false, err
-	}
-	row, err = toRow(v[0], v[1], v[2], v[3], v[4])
-	return row, true, err
-}
-
-// read answers a claim from a reader, when the writer is busy.
-func (s *Store) read(w sqlstore.Write) (sqlstore.Result, bool) {
-	now := s.now() // before the read, or a lease renewed in between would seem over
-	var v [5]any
-	if s.lookup.QueryRow(w.Digest[:]).Scan(&v[0], &v[1], &v[2], &v[3], &v[4]) != nil {
-		return sqlstore.Result{}, false // If it is a fault, the writer will meet it too.
-	}
-	row, err := toRow(v[0], v[1], v[2], v[3], v[4])
-	if err != nil {
-		return sqlstore.Result{}, false
-	}
-	return inTheWay(row, &w.Claim, now)
-}
-
-// toRow checks the types, because SQLite stores any value in any column.
-func toRow(fingerprint, owner, leaseUntil, expires, response driver.Value) (row sqlstore.Row, err error) {
 	var ok [4]bool
-	hash, _ := fingerprint.([]byte)
-	row.Owner, ok[0] = owner.(int64)
-	row.LeaseUntil, ok[1] = leaseUntil.(int64)
-	row.Expires, ok[2] = expires.(int64)
-	row.Response, ok[3] = response.([]byte)
-	if len(hash) != len(row.Fingerprint) || !ok[0] || !ok[1] || !ok[2] || !ok[3] && response != nil {
-		return sqlstore.Row{}, errDamaged
+	hash, _ := v[0].([]byte)
+	r.Owner, ok[0] = v[1].(int64)
+	r.LeaseUntil, ok[1] = v[2].(int64)
+	r.Expires, ok[2] = v[3].(int64)
+	r.Response, ok[3] = v[4].([]byte)
+	if len(hash) != len(r.Fingerprint) || !ok[0] || !ok[1] || !ok[2] || !ok[3] && v[4] != nil {
+		return row{}, false, errDamaged
 	}
-	row.Fingerprint = [32]byte(hash)
-	return row, nil
+	r.Fingerprint = [32]byte(hash)
+	id, _ := v[5].(int64)
+	r.ours, r.holderGone = h.is(id), r.LeaseUntil != 0 && h.gone(id)
+	return r, true, nil
 }

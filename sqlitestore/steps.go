@@ -1,10 +1,8 @@
 package sqlitestore
 
 import (
+	"cmp"
 	"context"
-	"database/sql"
-	"errors"
-	"fmt"
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/sqlstore"
@@ -20,24 +18,24 @@ const (
 func (s *Store) SaveStep(_ context.Context, c core.Claim, name string, payload []byte) error {
 	write := sqlstore.NewWrite(sqlstore.SaveStep, c, payload)
 	write.Name = name
-	return s.durable.do(write).Err
+	return s.commit(write).Err
 }
 
 // LoadStep implements [core.StepStore]. It does not wait for the writer.
 func (s *Store) LoadStep(_ context.Context, c core.Claim, name string) (payload []byte, err error) {
 	digest := sqlstore.DigestOf(c.ID)
-	switch err := s.stepLookup.QueryRow([]byte(name), digest[:], c.Owner).Scan(&payload); {
-	case s.turns.closed.Load():
-		return nil, core.ErrClosed
-	case errors.Is(err, sql.ErrNoRows):
-		return nil, core.ErrClaimLost
-	case err != nil:
-		return nil, fmt.Errorf("sqlitestore: %w", err)
-	case payload == nil:
-		return nil, nil
-	}
-	// The process that saved the step may have died before its sync.
-	if err := s.wal.sync(); err != nil {
+	err = s.read(func(r *reader) (bool, error) {
+		v, err := r.first(1, selectStep, []byte(name), digest[:], c.Owner)
+		if v == nil {
+			return false, cmp.Or(err, core.ErrClaimLost)
+		}
+		payload, _ = v[0].([]byte)
+		if v[0] != nil && len(payload) == 0 {
+			return false, errDamaged
+		}
+		return payload != nil, nil // The process that saved the step may have died before its sync.
+	})
+	if err != nil {
 		return nil, err
 	}
 	return payload, nil
@@ -46,11 +44,12 @@ func (s *Store) LoadStep(_ context.Context, c core.Claim, name string) (payload 
 // saveStep is [writer.apply] for the kinds SaveStep and CommitStep.
 func (w *writer) saveStep(write *sqlstore.Write, now int64) (result sqlstore.Result, err error) {
 	digest, owner := write.Digest[:], write.Claim.Owner
+	result.NeedsSync = true
 	inserted, err := w.exec(insertStep, []byte(write.Name), now, write.Response, digest, owner)
 	if inserted > 0 || err != nil {
 		return result, err
 	}
-	row, _, err := w.find(digest)
+	row, _, err := w.find(digest, w.holder)
 	switch {
 	case row.Owner != owner || row.State(now) == core.Done:
 		result.Err = core.ErrClaimLost

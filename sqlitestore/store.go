@@ -13,7 +13,10 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/sqlstore"
@@ -22,7 +25,7 @@ import (
 // Options configures [Open]. The zero value is the safe choice.
 type Options struct {
 	// Pragmas run on every connection, such as "PRAGMA recursive_triggers = ON".
-	// They cannot change the journal mode or weaken the sync.
+	// They cannot change the journal mode or the checkpoints, or weaken the sync.
 	Pragmas []string
 	// SkipSync answers without waiting for the disk. Records still survive a
 	// killed process, but a power loss can take the latest, and their requests
@@ -44,18 +47,22 @@ type Store struct {
 	logger *slog.Logger
 	now    func() int64 // microseconds since 1970
 
-	gate   *gate
-	writer *writer
-	wal    wal
-	// The writes that need no sync do not queue behind those that do.
-	quick, durable lane
-	cache          cache
-	turns          turns
-	lender         sqlstore.Lender
-	// The app can exhaust its pool, so the store reads from another.
-	app, own           *sql.DB
-	joined             *sql.DB
-	lookup, stepLookup *sql.Stmt
+	gate    *gate
+	writer  *writer
+	readers readers
+	wal     wal
+	queue   *sqlstore.Queue
+	turns   turns
+	lender  sqlstore.Lender
+	// The app can exhaust its pools, so the sweep and the operator read from their own.
+	app, joined, own *sql.DB
+
+	// lastWasNew says that the latest claim found no record in its way.
+	lastWasNew atomic.Bool
+	// rewritten is set by rewriteLog. After Open, writer.inUse guards it.
+	rewritten bool
+	// probes keeps calls of Ready from piling up behind a stuck lock.
+	probes singleflight.Group
 
 	stop    context.CancelFunc
 	working sync.WaitGroup
@@ -69,21 +76,21 @@ func Open(path string, options Options) (*Store, error) {
 }
 
 func open(path string, options Options, now func() int64) (*Store, error) {
-	s := &Store{logger: cmp.Or(options.Logger, slog.Default()), now: now, gate: newGate()}
+	s := &Store{logger: cmp.Or(options.Logger, slog.Default()), now: now}
+	s.gate = newGate(&s.wal)
 	if err := s.connect(path, options); err != nil {
 		return nil, fmt.Errorf("sqlitestore: open %q: %w", path, err)
 	}
-	s.quick = lane{sqlstore.NewQueue(s.read), s.writer, func() error { return nil }}
-	s.durable = lane{sqlstore.NewQueue(nil), s.writer, s.wal.sync}
+	s.queue = sqlstore.NewQueue(s.readClaim)
 	s.lender = sqlstore.NewLender()
 	s.turns.waiting = make(chan *sqlstore.Session, sqlstore.MaxWaiting)
 
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
-	s.working.Go(s.quick.commitQueued)
-	s.working.Go(s.durable.commitQueued)
+	s.working.Go(s.commitQueued)
 	s.working.Go(s.lendInTurn)
 	if !options.Operator {
+		warnOfSecondSQLite(s.logger)
 		s.working.Go(func() { sqlstore.Sweep(ctx, s.logger, s.sweep) })
 		s.working.Go(func() { s.wal.checkpointUntil(ctx, s.gate) })
 	}
@@ -95,15 +102,16 @@ func open(path string, options Options, now func() int64) (*Store, error) {
 // handler that is still running cannot save, and leaves its key abandoned.
 func (s *Store) Close() (err error) {
 	s.closing.Do(func() {
-		s.cache.close()
 		s.turns.close()
-		s.quick.queue.Close()
-		s.durable.queue.Close()
+		s.queue.Close()
 		s.stop()
 		s.working.Wait()
 		s.writer.inUse.Lock()
 		defer s.writer.inUse.Unlock()
-		err = errors.Join(s.lender.Close(), s.wal.close(), s.closePools(), s.writer.close())
+		if w := s.writer; !s.rewritten && w.holder.alone() && w.begin(false) == nil {
+			_ = w.end(s.wal.rewrite()) // An operator who only looked is about to checkpoint, by closing last.
+		}
+		err = errors.Join(s.lender.Close(), s.wal.lastSync(), s.disconnect())
 	})
 	return err
 }
@@ -118,45 +126,56 @@ func (s *Store) Claim(ctx context.Context, c core.Claim) (core.Record, error) {
 	if s.gate.heldFor(ctx) {
 		return core.Record{}, errInsideTransaction
 	}
-	start := time.Now()
-	last, replayed := s.cache.get(c.ID)
-	if replayed && start.Before(last.until) {
-		return last.record, nil
-	}
 	write := sqlstore.NewWrite(sqlstore.Claim, c, nil)
-	if replayed { // If it is still the same record, it needs no writer and no sync.
-		if again, _ := s.read(write); again.Record.State == core.Done && again.Record.Owner == last.record.Owner {
-			s.cache.put(c.ID, again, start)
-			return again.Record, nil
+	// A read before each claim would slow new keys, and a replay needs no writer.
+	// Retries come in runs, so the last claim is the guess for this one.
+	lastWasNew := s.lastWasNew.Load()
+	if !lastWasNew {
+		if result, stands := s.readClaim(write); stands {
+			return result.Record, nil
 		}
 	}
-	result := s.quick.do(write)
-	// Any other claim may be lost with the power: its retry is then free to run.
-	if state := result.Record.State; state == core.Done || state == core.Claimed && c.Durable {
-		if err := s.wal.sync(); err != nil {
-			if state == core.Claimed {
-				_ = s.Free(ctx, c) // or it would be abandoned, though it never ran
-			}
-			return core.Record{}, err
-		}
-	}
-	if result.Record.State == core.Done {
-		s.cache.put(c.ID, result, start)
+	result := s.commit(write)
+	if isNew := result.Record.State == core.Claimed; isNew != lastWasNew {
+		s.lastWasNew.Store(isNew)
 	}
 	return result.Record, result.Err
 }
 
 // Renew implements [core.Store].
 func (s *Store) Renew(_ context.Context, c core.Claim) error {
-	return s.quick.do(sqlstore.NewWrite(sqlstore.Renew, c, nil)).Err
+	return s.commit(sqlstore.NewWrite(sqlstore.Renew, c, nil)).Err
 }
 
 // Save implements [core.Store].
 func (s *Store) Save(_ context.Context, c core.Claim, response []byte) error {
-	return s.durable.do(sqlstore.NewWrite(sqlstore.Save, c, response)).Err
+	write := sqlstore.NewWrite(sqlstore.Save, c, response)
+	underWay := s.writer.saves.of(write.Digest)
+	underWay.Add(1)
+	defer underWay.Add(-1)
+	return s.commit(write).Err
 }
 
 // Free implements [core.Store].
 func (s *Store) Free(_ context.Context, c core.Claim) error {
-	return s.durable.do(sqlstore.NewWrite(sqlstore.Free, c, nil)).Err
+	return s.commit(sqlstore.NewWrite(sqlstore.Free, c, nil)).Err
+}
+
+// Ready is for a readiness probe. It makes a small write and syncs it, so it
+// fails while the store is closed or halted, or the file is locked or cannot be
+// written. It waits for its turn to write until ctx is done.
+func (s *Store) Ready(ctx context.Context) error {
+	if s.gate.heldFor(ctx) {
+		return errInsideTransaction
+	}
+	select {
+	case outcome := <-s.probes.DoChan("", func() (any, error) {
+		// SQLite skips a write that changes nothing, so this one is made and undone.
+		const negate = `UPDATE idemkit_format SET version = -version;`
+		return s.change(context.Background(), negate+negate)
+	}):
+		return outcome.Err
+	case <-ctx.Done():
+		return fmt.Errorf("sqlitestore: the write of the readiness check has not had its turn: %w", ctx.Err())
+	}
 }

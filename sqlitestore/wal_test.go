@@ -1,10 +1,10 @@
 package sqlitestore_test
 
 import (
-	"errors"
-	"os"
+	"fmt"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
@@ -20,17 +20,28 @@ func TestWhatMustSurviveAPowerLossIsSyncedFirst(t *testing.T) {
 	durable.Durable = true
 	testdb.Expect(t, other, freed, core.Claimed)
 	testdb.Finish(t, other, testdb.NewClaim("another process's"), []byte("answer"))
+	testdb.Must(t, other.SaveStep(ctx, freed, "theirs", []byte("result")))
+	load := func(name string) func() {
+		return func() {
+			_, err := store.LoadStep(ctx, freed, name)
+			testdb.Must(t, err)
+		}
+	}
 	for _, step := range []struct {
 		name  string
 		syncs int32
 		do    func()
 	}{
+		{"a replay of another process's save", 1, func() { testdb.Expect(t, store, testdb.NewClaim("another process's"), core.Done) }},
 		{"a claim", 0, func() { testdb.Expect(t, store, plain, core.Claimed) }},
 		{"a durable claim", 1, func() { testdb.Expect(t, store, durable, core.Claimed) }},
+		{"a step", 1, func() { testdb.Must(t, store.SaveStep(ctx, plain, "ours", []byte("result"))) }},
+		{"loading a step", 1, load("theirs")},
+		{"looking for a step that is not there", 0, load("missing")},
 		{"a save", 1, func() { testdb.Must(t, store.Save(ctx, plain, nil)) }},
 		{"freeing a key", 1, func() { testdb.Must(t, store.Free(ctx, freed)) }},
-		{"a first replay", 1, func() { testdb.Expect(t, store, testdb.NewClaim("another process's"), core.Done) }},
-		{"a second replay", 0, func() { testdb.Expect(t, store, testdb.NewClaim("another process's"), core.Done) }},
+		{"a replay of that save, found by the writer", unlessLocks, func() { testdb.Expect(t, store, testdb.NewClaim("plain"), core.Done) }},
+		{"the same, found by a reader", unlessLocks, func() { testdb.Expect(t, store, testdb.NewClaim("plain"), core.Done) }},
 	} {
 		step.do()
 		if got := syncs.Swap(0); got != step.syncs {
@@ -39,29 +50,66 @@ func TestWhatMustSurviveAPowerLossIsSyncedFirst(t *testing.T) {
 	}
 }
 
-func TestAFailedSyncIsReportedAndNeverSimplyRepeated(t *testing.T) {
+func TestReplaysFromAFileAtRestShareTheirSyncs(t *testing.T) {
 	store, path := fresh(t)
-	var failing atomic.Bool
-	store.BeforeSync(func() error {
-		if failing.Swap(false) {
-			return errors.New("input/output error")
-		}
-		return nil
-	})
-	c := testdb.NewClaim("key")
-	testdb.Expect(t, store, c, core.Claimed)
-	failing.Store(true)
-	testdb.Names(t, store.Save(t.Context(), c, []byte("answer")), "input/output error")
-	testdb.Must(t, store.Save(t.Context(), c, []byte("answer")))
-	if info, err := os.Stat(path + "-wal"); err != nil || info.Size() > 0 {
-		t.Errorf("the doubtful log was not written out: %v", err)
+	other := open(t, path, sqlitestore.Options{})
+	const keys, readers = 40, 4
+	for i := range keys {
+		testdb.Finish(t, other, testdb.NewClaim(fmt.Sprint(i)), nil)
 	}
-	testdb.Expect(t, store, testdb.NewClaim("key"), core.Done)
+	var syncs atomic.Int32
+	store.BeforeSync(func() error { syncs.Add(1); return nil })
+	for i := range keys {
+		testdb.Expect(t, store, testdb.NewClaim(fmt.Sprint(i)), core.Done)
+	}
+	if got := syncs.Load(); got > readers {
+		t.Errorf("%d syncs", got)
+	}
+}
 
-	c = testdb.NewClaim("never ran")
-	c.Durable = true
-	failing.Store(true)
-	_, err := store.Claim(t.Context(), c)
-	testdb.Names(t, err, "input/output error")
-	testdb.Expect(t, store, testdb.NewClaim("never ran"), core.Claimed)
+func TestASaveThatIsVisibleButNotSyncedIsNotReplayed(t *testing.T) {
+	store, _, _, c := inUse(t)
+	syncing, fail := make(chan struct{}), make(chan error)
+	store.BeforeSync(func() error { close(syncing); return <-fail })
+	saved, replayed := make(chan error), make(chan error)
+	go func() { saved <- store.Save(t.Context(), c, []byte("answer")) }()
+	<-syncing
+	go func() {
+		_, err := store.Claim(t.Context(), testdb.NewClaim(c.ID.Key))
+		replayed <- err
+	}()
+	testdb.Expect(t, store, testdb.NewClaim("a claim does not wait for the sync"), core.Claimed)
+	time.Sleep(20 * time.Millisecond) // for a replay that does not wait to show itself
+	fail <- errDisk
+	testdb.Names(t, <-saved, errDisk.Error())
+	testdb.Names(t, <-replayed, errDisk.Error())
+}
+
+// churn adds about 4 MiB to the log.
+func churn(t *testing.T, store *sqlitestore.Store) {
+	testdb.Exec(t, store.DB(), `CREATE TABLE IF NOT EXISTS bulk (data); DELETE FROM bulk; INSERT INTO bulk VALUES (randomblob(4200000))`)
+}
+
+func TestAReaderThatMakesTheLogGrowIsNamed(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a reader is named after 2 s")
+	}
+	t.Parallel()
+	var log journal
+	path := string(testdb.SQLite(t))
+	store := open(t, path, sqlitestore.Options{Logger: log.logger()})
+	rows, err := store.DB().Query(`SELECT version FROM idemkit_format`)
+	testdb.Must(t, err)
+	rows.Next()
+	for range 5 {
+		churn(t, store)
+	}
+	testdb.Eventually(t, "the reader is named", func() bool { return log.says("an open reader") })
+	testdb.Must(t, rows.Close())
+	testdb.Eventually(t, "the log is reused", func() bool {
+		testdb.Must(t, store.Ready(t.Context()))
+		var pages int
+		testdb.Must(t, store.DB().QueryRow(`PRAGMA wal_checkpoint(NOOP)`).Scan(new(int), &pages, new(int)))
+		return pages < 1000
+	})
 }

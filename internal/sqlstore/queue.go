@@ -60,9 +60,9 @@ func NewWrite(kind Kind, c core.Claim, response []byte) Write {
 // Result is the answer to a [Write].
 type Result struct {
 	Record core.Record
-	// Left is how long a done record has until it expires, if the store says.
-	Left time.Duration
-	Err  error
+	// NeedsSync says that the answer rests on a commit that may not be on disk yet.
+	NeedsSync bool
+	Err       error
 }
 
 // Op is a [Write] in the queue. The writer fills in its Result.
@@ -224,7 +224,24 @@ func (q *Queue) Take() []*Op {
 func (q *Queue) Finish() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.taken = wake(q.taken)
+	Answer(q.taken)
+	q.taken = q.taken[:0]
+}
+
+// FinishSynced is Finish for the results that need no sync. It returns the
+// other ops, which the caller must pass to [Answer].
+func (q *Queue) FinishSynced() (unsynced []*Op) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, op := range q.taken {
+		if op.NeedsSync {
+			unsynced = append(unsynced, op)
+		} else {
+			op.done <- struct{}{}
+		}
+	}
+	q.taken = q.taken[:0]
+	return unsynced
 }
 
 // FailWaiting answers all that waits with err, when the database is out of reach.
@@ -232,7 +249,8 @@ func (q *Queue) FailWaiting(err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	Fail(q.waiting, err)
-	q.waiting = wake(q.waiting)
+	Answer(q.waiting)
+	q.waiting = q.waiting[:0]
 }
 
 // Close refuses new writes. The writer still gets those that wait.
@@ -243,11 +261,11 @@ func (q *Queue) Close() {
 	q.arrived.Signal()
 }
 
-func wake(ops []*Op) []*Op {
+// Answer hands the results of ops to their callers.
+func Answer(ops []*Op) {
 	for _, op := range ops {
 		op.done <- struct{}{}
 	}
-	return ops[:0]
 }
 
 // Fail makes err the result of each of ops.

@@ -3,6 +3,7 @@ package sqlstore_test
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -34,7 +35,11 @@ func TestRecordsOutliveARestart(t *testing.T) {
 		if got := testdb.Expect(t, store, testdb.NewClaim("done"), core.Done); string(got.Response) != "answer" {
 			t.Errorf("response = %q", got.Response)
 		}
-		testdb.Expect(t, store, testdb.NewClaim("running"), core.Running)
+		unfinished := core.Running
+		if !db.IsPostgres() && runtime.GOOS == "linux" { // where its owner is known to be gone
+			unfinished = core.Abandoned
+		}
+		testdb.Expect(t, store, testdb.NewClaim("running"), unfinished)
 	})
 }
 

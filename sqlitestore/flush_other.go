@@ -1,7 +1,0 @@
-//go:build !linux
-
-package sqlitestore
-
-import "os"
-
-var flush = (*os.File).Sync
