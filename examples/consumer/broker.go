@@ -6,6 +6,7 @@ import (
 	"io"
 	"log"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -22,6 +23,10 @@ const (
 
 // startBroker runs NATS with JetStream in this process, on a free port of loopback.
 func startBroker(dir string) (*server.Server, error) {
+	// The broker would tell only its own log that it cannot make the folder.
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
 	broker, err := server.NewServer(&server.Options{
 		Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: dir, NoSigs: true,
 	})
@@ -30,7 +35,7 @@ func startBroker(dir string) (*server.Server, error) {
 	}
 	broker.Start()
 	if !broker.ReadyForConnections(time.Minute) {
-		return nil, errors.New("the embedded broker did not start: see that -broker-dir can be written")
+		return nil, errors.New("the embedded broker did not start within a minute")
 	}
 	return broker, nil
 }
