@@ -9,41 +9,31 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/ambient"
 	"github.com/idemkit/idemkit/internal/sqlstore"
 )
 
 // Begin implements [core.AtomicStore]. Each transaction has a connection of its own.
 func (s *Store) Begin(ctx context.Context, timeout time.Duration) (core.Transaction, error) {
-	if err := s.takeSlot(ctx); err != nil {
-		return nil, err
-	}
 	session, err := s.lender.NewSession(ctx, timeout)
 	if err != nil {
-		<-s.slots
+		return nil, err
+	}
+	unit := ambient.From(ctx)
+	if err := s.slots.take(ctx, unit, s.open.Done()); err != nil {
 		return nil, err
 	}
 	go func() {
 		err := s.host(session, timeout)
-		<-s.slots
+		s.slots.give(unit)
 		session.Finish(err)
 	}()
 	return session.Await(ctx)
 }
 
-func (s *Store) takeSlot(ctx context.Context) error {
-	defer s.waiting.Add(-1)
-	if s.waiting.Add(1) > sqlstore.MaxWaiting {
-		return sqlstore.ErrOverloaded
-	}
-	select {
-	case s.slots <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-s.open.Done():
-		return core.ErrClosed
-	}
-}
+// serverLimit is the server's own bound on a transaction that lasts at most
+// timeout, in milliseconds. It frees the locks of a node that has frozen.
+func serverLimit(timeout time.Duration) int64 { return (timeout + time.Second).Milliseconds() }
 
 // host runs one transaction from its BEGIN to its end.
 func (s *Store) host(session *sqlstore.Session, timeout time.Duration) error {
@@ -55,9 +45,8 @@ func (s *Store) host(session *sqlstore.Session, timeout time.Duration) error {
 	}
 	defer conn.Close()
 
-	// The server's own limits free the locks of a node that has frozen.
 	_, err = conn.ExecContext(ctx, fmt.Sprintf(`BEGIN; SET LOCAL idemkit.open = on;
-		SET LOCAL statement_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %[1]d`, (timeout+time.Second).Milliseconds()))
+		SET LOCAL statement_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %[1]d`, serverLimit(timeout)))
 	var ending sqlstore.Ending
 	if err == nil {
 		err = conn.Raw(func(raw any) error {

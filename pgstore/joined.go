@@ -1,15 +1,80 @@
 package pgstore
 
-import "database/sql"
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"slices"
 
-// joinedPool is what stands behind [Store.JoinedDB].
-type joinedPool struct{ db *sql.DB }
+	"github.com/idemkit/idemkit/internal/joined"
+	"github.com/idemkit/idemkit/internal/sqlstore"
+)
 
-// newJoinedPool is the last thing that [New] sets up before its goroutines start.
-func newJoinedPool(s *Store, _ Options) *joinedPool { return &joinedPool{s.db} }
+// JoinedDB returns a pool for the app's data layer: its repositories, GORM, sqlx,
+// bun or ent. A statement joins the transaction of the request, step or Do that its
+// context belongs to, if that engine is atomic and on this store. Anywhere else,
+// and under [core.Outside], it runs on [Store.DB] as it is.
+//
+// The first write begins the transaction, and so does a locking read or a BeginTx
+// that is not read-only. A joined BeginTx is a savepoint. A write with no context
+// cannot join: [Options.RequireContext] finds those.
+//
+// It has no connections of its own, so set limits on [Store.DB] and not on this.
+// [Store.Close] closes it.
+func (s *Store) JoinedDB() *sql.DB { return s.joined }
 
-// close may be called more than once.
-func (*joinedPool) close() error { return nil }
+func (s *Store) openJoined(options Options) *sql.DB {
+	return joined.Open(joined.Config{Pool: s.db, Lender: s.lender, Dialect: &dialect, RequireContext: options.RequireContext})
+}
 
-// JoinedDB returns the pool for an existing data layer.
-func (s *Store) JoinedDB() *sql.DB { return s.joined.db }
+var dialect = sqlstore.Dialect{Classify: classify, Shield: shield, Isolate: isolate, Remote: true, FailureAborts: true}
+
+// shield puts every statement behind a savepoint, because any error aborts a
+// transaction. The server enforces a deadline, as the driver would drop the connection.
+func shield(h sqlstore.Hazards) sqlstore.Shield {
+	const release = "RELEASE idemkit_statement"
+	s := sqlstore.Shield{Before: "SAVEPOINT idemkit_statement", Keep: release, Undo: "ROLLBACK TO idemkit_statement; " + release}
+	if h.ReadOnly {
+		s.Before += "; SET LOCAL transaction_read_only = on" // This ends with the savepoint.
+	}
+	if h.Timeout > 0 {
+		s.Before += fmt.Sprint("; SET LOCAL statement_timeout = ", h.Timeout.Milliseconds()+1)
+		s.Keep = fmt.Sprint("SET LOCAL statement_timeout = ", serverLimit(h.Limit), "; ", release)
+	}
+	return s
+}
+
+// levels are in order of strength.
+var levels = []string{"read uncommitted", "read committed", "repeatable read", "serializable"}
+
+var strengths = map[sql.IsolationLevel]int{
+	sql.LevelReadUncommitted: 0, sql.LevelReadCommitted: 1, sql.LevelRepeatableRead: 2, sql.LevelSnapshot: 2, sql.LevelSerializable: 3,
+}
+
+func isolate(ctx context.Context, conn sqlstore.Conn, level sql.IsolationLevel, fresh bool) error {
+	wanted, known := strengths[level]
+	if !known {
+		return fmt.Errorf("pgstore: PostgreSQL has no isolation level %v", level)
+	} else if wanted <= strengths[sql.LevelReadCommitted] {
+		return nil // It gives nothing weaker.
+	}
+	rows, err := conn.QueryContext(ctx, "SHOW transaction_isolation", nil)
+	if err != nil {
+		return err
+	}
+	row := make([]driver.Value, 1)
+	if err := errors.Join(rows.Next(row), rows.Close()); err != nil {
+		return err
+	}
+	current := fmt.Sprintf("%s", row[0])
+	if slices.Index(levels, current) >= wanted {
+		return nil
+	} else if !fresh {
+		return fmt.Errorf("pgstore: cannot give isolation level %v: the request's transaction has begun as %s; "+
+			"make this BeginTx before the first write", level, current)
+	}
+	_, err = conn.ExecContext(ctx, "SET TRANSACTION ISOLATION LEVEL "+levels[wanted], nil)
+	return err
+}

@@ -60,7 +60,7 @@ func prepareSchema(ctx context.Context, db *sql.DB, operator bool) (function str
 func migrate(ctx context.Context, db *sql.DB) error {
 	for start := time.Now(); ; {
 		err := schema.Migrate(ctx, db)
-		if sqlState(err) != lockNotAvailable {
+		if sqlstore.SQLState(err) != lockNotAvailable {
 			return err
 		}
 		if time.Since(start) > migrationWait || sqlstore.Sleep(ctx, migrationPause) != nil {
@@ -68,15 +68,4 @@ func migrate(ctx context.Context, db *sql.DB) error {
 				"so its new columns cannot be added; start again once that has ended: %w", errors.Join(err, ctx.Err()))
 		}
 	}
-}
-
-// sqlState returns the server's code for err, or "" if err is not the server's.
-func sqlState(err error) string {
-	if e, ok := errors.AsType[interface {
-		error
-		SQLState() string
-	}](err); ok {
-		return e.SQLState()
-	}
-	return ""
 }

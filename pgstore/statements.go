@@ -4,25 +4,54 @@ import (
 	"errors"
 	"regexp"
 	"strings"
+
+	"github.com/idemkit/idemkit/internal/sqlstore"
 )
 
 var errEndedByHandler = errors.New("a handler must not end the transaction of core.Tx: the response's status decides")
 
 var (
-	endsTransaction = regexp.MustCompile(`(?i)^\s*(commit|end|abort|rollback|prepare\s+transaction)\b`)
-	toSavepoint     = regexp.MustCompile(`(?i)^\s*rollback(\s+(work|transaction))?\s+to\b`)
-	dollarQuote     = regexp.MustCompile(`^\$([\pL_][\pL\d_]*)?\$`)
+	dollarQuote = regexp.MustCompile(`^\$([\pL_][\pL\d_]*)?\$`)
+	// A read-only transaction allows these, though they belong in the request's.
+	takesEffect     = regexp.MustCompile(`\bpg_((try_)?advisory_xact_lock|notify\b)`)
+	locksConnection = regexp.MustCompile(`\bpg_(try_)?advisory_(un)?lock`)
 )
 
 // keepOpen refuses a query after which the handler's writes would commit without
 // their record. PostgreSQL has no hook that could veto that.
 func keepOpen(query string) error {
 	for statement := range strings.SplitSeq(bare(query), ";") {
-		if endsTransaction.MatchString(statement) && !toSavepoint.MatchString(statement) {
+		word, rest := sqlstore.FirstWord(statement)
+		if effect, ok := sqlstore.TransactionEffect(word, rest); ok && effect == sqlstore.Controls && word != "BEGIN" && word != "START" {
 			return errEndedByHandler
 		}
 	}
 	return nil
+}
+
+// classify finds the writes that are plain from the text, and those that a
+// read-only transaction would let through. Even a SELECT may call a function that
+// writes, so the rest is for the server to judge.
+func classify(query string) sqlstore.Effect {
+	code, highest := strings.ToLower(bare(query)), sqlstore.MayWrite
+	if strings.Contains(code, "pg_") {
+		if takesEffect.MatchString(code) {
+			highest = sqlstore.Writes
+		} else if locksConnection.MatchString(code) {
+			highest = sqlstore.LocksConnection
+		}
+	}
+	for statement := range strings.SplitSeq(code, ";") {
+		word, rest := sqlstore.FirstWord(statement)
+		switch word {
+		case "INSERT", "UPDATE", "DELETE", "MERGE", "CALL", "DO", "LOCK", "NOTIFY":
+			highest = max(highest, sqlstore.Writes)
+		}
+		if effect, ok := sqlstore.TransactionEffect(word, rest); ok {
+			highest = max(highest, effect)
+		}
+	}
+	return highest
 }
 
 // bare returns query with a space for each comment and each quoted text.

@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/idemkit/idemkit/core"
@@ -39,13 +38,11 @@ type Options struct {
 type Store struct {
 	db     *sql.DB
 	queue  *sqlstore.Queue
-	lender sqlstore.Lender
-	joined *joinedPool
+	lender *sqlstore.Lender
+	joined *sql.DB
 	// function is the SQL function that makes the writes.
 	function string
-	// slots bounds the open transactions, and waiting counts those that want one.
-	slots   chan struct{}
-	waiting atomic.Int64
+	slots    *slots
 
 	open    context.Context // done once the store is closed
 	stop    context.CancelFunc
@@ -68,13 +65,13 @@ func New(ctx context.Context, db *sql.DB, options Options) (*Store, error) {
 		return nil, fmt.Errorf("pgstore: %w", err)
 	}
 
-	size := cmp.Or(db.Stats().MaxOpenConnections, sqlstore.MaxWaiting)
+	size := cmp.Or(poolSize(db), sqlstore.MaxWaiting)
 	s := &Store{
 		db: db, function: function, queue: sqlstore.NewQueue(nil),
-		lender: sqlstore.NewLender(), slots: make(chan struct{}, max(1, size-2)),
+		lender: sqlstore.NewLender(), slots: newSlots(max(1, size-2)),
 	}
 	s.open, s.stop = context.WithCancel(context.Background())
-	s.joined = newJoinedPool(s, options)
+	s.joined = s.openJoined(options)
 	w := &writer{db: db, query: `SELECT * FROM ` + function + `($1, $2)`, keep: size > 2, takeBack: s.takeBack}
 	s.working.Go(func() { w.commitQueued(s.queue) })
 	if !options.Operator {
@@ -91,11 +88,9 @@ func (s *Store) Close() error {
 		s.queue.Close()
 		s.stop()
 		s.working.Wait()
-		for range cap(s.slots) {
-			s.slots <- struct{}{}
-		}
+		s.slots.awaitAll()
 	})
-	return errors.Join(s.joined.close(), s.lender.Close())
+	return errors.Join(s.joined.Close(), s.lender.Close())
 }
 
 // DB returns the pool that [New] was given.

@@ -88,7 +88,7 @@ func (w *writer) commit(batch []*sqlstore.Op) error {
 // isStatementFault tells what the server said of a statement from a lost
 // connection (08), a refused login (28), a shortage (53) or a shutdown (57).
 func isStatementFault(err error) bool {
-	code := sqlState(err)
+	code := sqlstore.SQLState(err)
 	return len(code) == 5 && !slices.Contains([]string{"08", "28", "53", "57"}, code[:2])
 }
 

@@ -41,7 +41,8 @@ func (s *Store) connect(path string, options Options) (err error) {
 	} else {
 		s.wal.flush = flush
 	}
-	s.app, s.joined, s.own = sql.OpenDB(c), s.openJoined(c, options), sql.OpenDB(unpooled{c})
+	s.app, s.own, s.lender = sql.OpenDB(c), sql.OpenDB(unpooled{c}), sqlstore.NewLender()
+	s.joined = s.openJoined(options)
 	s.app.SetMaxIdleConns(8)
 	s.own.SetMaxIdleConns(8)
 	s.own.SetMaxOpenConns(8)

@@ -4,7 +4,8 @@ import (
 	"context"
 	"database/sql/driver"
 	"regexp"
-	"strings"
+
+	"github.com/idemkit/idemkit/internal/sqlstore"
 )
 
 // pooled is a connection of a pool. Its writes go through the gate.
@@ -53,7 +54,8 @@ func rollBackIfOpen(c conn) {
 var backup = regexp.MustCompile(`(?is)^\s*vacuum\b.*\binto\b`)
 
 func (p pooled) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	return inTurn(ctx, p, !backup.MatchString(query), func() (driver.Result, error) { return p.conn.ExecContext(ctx, query, args) })
+	writes := classify(query) != sqlstore.Reads && !backup.MatchString(query)
+	return inTurn(ctx, p, writes, func() (driver.Result, error) { return p.conn.ExecContext(ctx, query, args) })
 }
 
 func (p pooled) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
@@ -62,15 +64,11 @@ func (p pooled) QueryContext(ctx context.Context, query string, args []driver.Na
 
 // writes asks SQLite, unless the query is plainly a SELECT.
 func (p pooled) writes(ctx context.Context, query string) bool {
-	if query = strings.TrimSpace(query); strings.EqualFold(query[:min(6, len(query))], "SELECT") {
+	if classify(query) == sqlstore.Reads {
 		return false
 	}
-	prepared, err := p.conn.PrepareContext(ctx, query)
-	if err != nil {
-		return false // The query will fail in the same way.
-	}
-	defer prepared.Close()
-	return !prepared.(stmt).Readonly()
+	effect, _ := ask(ctx, p.conn, query) // The query will fail in the same way.
+	return effect == sqlstore.Writes
 }
 
 func (p pooled) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {

@@ -53,7 +53,7 @@ type Store struct {
 	wal     wal
 	queue   *sqlstore.Queue
 	turns   turns
-	lender  sqlstore.Lender
+	lender  *sqlstore.Lender
 	// The app can exhaust its pools, so the sweep and the operator read from their own.
 	app, joined, own *sql.DB
 
@@ -82,7 +82,6 @@ func open(path string, options Options, now func() int64) (*Store, error) {
 		return nil, fmt.Errorf("sqlitestore: open %q: %w", path, err)
 	}
 	s.queue = sqlstore.NewQueue(s.readClaim)
-	s.lender = sqlstore.NewLender()
 	s.turns.waiting = make(chan *sqlstore.Session, sqlstore.MaxWaiting)
 
 	ctx, stop := context.WithCancel(context.Background())

@@ -5,25 +5,112 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
-	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/idemkit/idemkit/internal/failed"
 )
 
-// Lender makes sessions. It is a database/sql driver whose connections only
-// forward to a session's, because nothing else can make a *sql.Rows.
-type Lender struct{ db *sql.DB }
+// This file gives a session the methods of core.DBTX. Three of them return types
+// that only database/sql can make: *sql.Rows, *sql.Row and *sql.Stmt. So each
+// store has a *sql.DB with no database behind it, whose connections are proxies:
+// a proxy hands every statement to the session that began a sql.Tx on it.
+
+// Lender makes a store's sessions, and owns the pool of proxies.
+type Lender struct {
+	proxies *sql.DB
+	closed  atomic.Bool
+}
 
 // NewLender returns a lender, which must be closed.
-func NewLender() Lender {
+func NewLender() *Lender {
 	db := sql.OpenDB(proxyDriver{})
 	db.SetMaxIdleConns(maxBatch)
-	return Lender{db}
+	return &Lender{proxies: db}
 }
 
 // Close refuses new sessions.
-func (l Lender) Close() error { return l.db.Close() }
+func (l *Lender) Close() error {
+	l.closed.Store(true)
+	return l.proxies.Close()
+}
 
-// txContext brings a session to its proxy, and ends the [sql.Tx] without waiting
-// for it. Rows that outlive it report its Err.
+// ExecContext implements [core.DBTX]. Its result is an interface, so it needs no proxy.
+func (s *Session) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	named := make([]driver.NamedValue, len(args))
+	for i, arg := range args {
+		named[i] = driver.NamedValue{Ordinal: i + 1, Value: arg}
+		if arg, ok := arg.(sql.NamedArg); ok {
+			named[i].Name, named[i].Value = arg.Name, arg.Value
+		}
+	}
+	out, err := s.Run(ctx, Statement{Query: query, Args: named})
+	return out.Result, err
+}
+
+// QueryContext implements [core.DBTX].
+func (s *Session) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	tx, err := s.proxy.open(s)
+	if err != nil {
+		return nil, err
+	}
+	return tx.QueryContext(ctx, query, args...)
+}
+
+// QueryRowContext implements [core.DBTX].
+func (s *Session) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
+	tx, err := s.proxy.open(s)
+	if err != nil {
+		return s.lender.proxies.QueryRowContext(failed.Context(err), query)
+	}
+	return tx.QueryRowContext(ctx, query, args...)
+}
+
+// PrepareContext implements [core.DBTX].
+func (s *Session) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
+	tx, err := s.proxy.open(s)
+	if err != nil {
+		return nil, err
+	}
+	return tx.PrepareContext(ctx, query)
+}
+
+// proxyTx is a session's sql.Tx on a proxy. It costs a goroutine, so it begins on first use.
+type proxyTx struct {
+	mu     sync.Mutex
+	tx     *sql.Tx
+	cancel context.CancelFunc
+	closed bool
+}
+
+func (p *proxyTx) open(s *Session) (_ *sql.Tx, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return nil, ErrEnded
+	}
+	if p.tx == nil {
+		var ctx context.Context
+		ctx, p.cancel = context.WithCancel(context.Background())
+		p.tx, err = s.lender.proxies.BeginTx(txContext{ctx, s}, nil)
+	}
+	return p.tx, err
+}
+
+// close ends the sql.Tx by cancelling its context. Its Rollback would wait for
+// rows that the handler left in the middle of a scan.
+func (p *proxyTx) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed = true; p.cancel != nil {
+		p.cancel()
+	}
+}
+
+// txContext is the context of a proxyTx. It tells the proxy which session to
+// serve. Once it is cancelled, rows that are still open report its Err, so that
+// is [ErrEnded] and not a puzzling "context canceled".
 type txContext struct {
 	context.Context
 	s *Session
@@ -31,7 +118,8 @@ type txContext struct {
 
 type sessionKey struct{}
 
-// Value hides the inner context, or its children would take their Err from it.
+// Value does not ask the embedded context. Package context finds a parent through
+// Value, and would then give derived contexts the embedded one's Err.
 func (c txContext) Value(key any) any {
 	if key == (sessionKey{}) {
 		return c.s
@@ -41,12 +129,12 @@ func (c txContext) Value(key any) any {
 
 func (c txContext) Err() error {
 	if c.Context.Err() != nil {
-		return errEnded
+		return ErrEnded
 	}
 	return nil
 }
 
-// AfterFunc spares each child a goroutine.
+// AfterFunc lets package context watch a txContext without starting a goroutine.
 func (c txContext) AfterFunc(f func()) (stop func() bool) { return context.AfterFunc(c.Context, f) }
 
 type proxyDriver struct{}
@@ -55,7 +143,8 @@ func (proxyDriver) Connect(context.Context) (driver.Conn, error) { return new(pr
 func (proxyDriver) Open(string) (driver.Conn, error)             { return new(proxy), nil }
 func (d proxyDriver) Driver() driver.Driver                      { return d }
 
-// proxy is both a connection and its transaction, which the store ends itself.
+// proxy is both a [driver.Conn] and its [driver.Tx]. The real transaction is the
+// store's to end, so ending this one does nothing.
 type proxy struct{ s *Session }
 
 func (p *proxy) BeginTx(ctx context.Context, _ driver.TxOptions) (driver.Tx, error) {
@@ -67,105 +156,66 @@ func (p *proxy) Commit() error   { return errors.ErrUnsupported }
 func (p *proxy) Rollback() error { return nil }
 func (p *proxy) Close() error    { return nil }
 
-// With these two, database/sql reuses a connection whose context was cancelled.
+// Without ResetSession and IsValid, database/sql would discard a proxy each time
+// that a proxyTx is cancelled.
 func (p *proxy) ResetSession(context.Context) error { return nil }
 func (p *proxy) IsValid() bool                      { return true }
 
-// database/sql calls only the forms that take a context.
+// driver.Conn demands Begin and Prepare, but database/sql prefers the forms with a context.
 func (p *proxy) Begin() (driver.Tx, error)           { return nil, errors.ErrUnsupported }
 func (p *proxy) Prepare(string) (driver.Stmt, error) { return nil, errors.ErrUnsupported }
 
-func (p *proxy) CheckNamedValue(v *driver.NamedValue) error {
-	if checker, ok := p.s.conn.(driver.NamedValueChecker); ok {
-		return checker.CheckNamedValue(v)
-	}
-	return driver.ErrSkip
-}
-
-// Conn is what a session needs of a driver's connection.
-type Conn interface {
-	driver.ExecerContext
-	driver.QueryerContext
-	driver.ConnPrepareContext
-}
-
-func (p *proxy) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	return use(p.s, query, func() (driver.Result, error) { return p.s.conn.ExecContext(p.s.bound(ctx), query, args) })
-}
+// CheckNamedValue lets every argument through, for the session to convert.
+func (p *proxy) CheckNamedValue(*driver.NamedValue) error { return nil }
 
 func (p *proxy) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	return use(p.s, query, func() (driver.Rows, error) { return p.s.track(p.s.conn.QueryContext(p.s.bound(ctx), query, args)) })
+	out, err := p.s.Run(ctx, Statement{Query: query, Args: args, WantsRows: true})
+	return out.Rows, err
 }
 
 func (p *proxy) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
-	return use(p.s, query, func() (driver.Stmt, error) {
-		raw, err := p.s.conn.PrepareContext(p.s.bound(ctx), query)
-		if err != nil {
-			return nil, err
-		}
-		p.s.open = append(p.s.open, raw)
-		return stmt{raw, p.s, raw.NumInput()}, nil
-	})
+	s := p.s
+	if err := s.enter(ctx); err != nil {
+		return nil, err
+	}
+	defer s.unlock()
+	if err := s.guard(query); err != nil {
+		return nil, err
+	}
+	s.used = true
+	prepared, err := s.conn.PrepareContext(s.bound(ctx, true), query)
+	if err != nil {
+		return nil, s.blame(err)
+	}
+	s.prepared = append(s.prepared, prepared)
+	return proxyStmt{prepared, s, query, prepared.NumInput()}, nil
 }
 
-type stmt struct {
+// proxyStmt is a statement prepared on a session's connection.
+type proxyStmt struct {
 	driver.Stmt
 	s      *Session
+	query  string
 	inputs int
 }
 
-func (t stmt) NumInput() int { return t.inputs }
-func (t stmt) Close() error  { return t.s.release(t.Stmt) }
+func (t proxyStmt) NumInput() int { return t.inputs }
 
-func (t stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
-	return use(t.s, "", func() (driver.Result, error) {
-		return t.Stmt.(driver.StmtExecContext).ExecContext(t.s.bound(ctx), args)
-	})
+func (t proxyStmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
+	out, err := t.s.Run(ctx, Statement{Query: t.query, Args: args, prepared: t.Stmt})
+	return out.Result, err
 }
 
-func (t stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	return use(t.s, "", func() (driver.Rows, error) {
-		return t.s.track(t.Stmt.(driver.StmtQueryContext).QueryContext(t.s.bound(ctx), args))
-	})
+func (t proxyStmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
+	out, err := t.s.Run(ctx, Statement{Query: t.query, Args: args, WantsRows: true, prepared: t.Stmt})
+	return out.Rows, err
 }
 
-type rows struct {
-	raw     driver.Rows
-	s       *Session
-	columns []string
-}
-
-func (s *Session) track(raw driver.Rows, err error) (driver.Rows, error) {
-	if err != nil {
-		return nil, err
+func (t proxyStmt) Close() error {
+	if t.s.enter(context.Background()) != nil {
+		return nil // The end of the session closes it.
 	}
-	s.open = append(s.open, raw)
-	return rows{raw, s, raw.Columns()}, nil
-}
-
-func (r rows) Columns() []string { return r.columns }
-func (r rows) Close() error      { return r.s.release(r.raw) }
-
-func (r rows) Next(dest []driver.Value) error {
-	_, err := use(r.s, "", func() (struct{}, error) { return struct{}{}, r.raw.Next(dest) })
-	return err
-}
-
-// ORMs read the column types to scan into maps.
-
-func (r rows) ColumnTypeDatabaseTypeName(i int) string {
-	return describe(r, "", func(t driver.RowsColumnTypeDatabaseTypeName) string { return t.ColumnTypeDatabaseTypeName(i) })
-}
-
-func (r rows) ColumnTypeScanType(i int) reflect.Type {
-	return describe(r, reflect.TypeFor[any](), func(t driver.RowsColumnTypeScanType) reflect.Type { return t.ColumnTypeScanType(i) })
-}
-
-func describe[Typed driver.Rows, T any](r rows, unknown T, get func(Typed) T) T {
-	r.s.mu.Lock()
-	defer r.s.mu.Unlock()
-	if typed, ok := r.raw.(Typed); ok && r.s.err == nil {
-		return get(typed)
-	}
-	return unknown
+	defer t.s.unlock()
+	t.s.prepared = slices.DeleteFunc(t.s.prepared, func(open driver.Stmt) bool { return open == t.Stmt })
+	return t.Stmt.Close()
 }

@@ -3,11 +3,11 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
-	"io"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/idemkit/idemkit/core"
@@ -17,9 +17,18 @@ import (
 var (
 	// ErrTimedOut ends a session that outlasts its limit.
 	ErrTimedOut = errors.New("idemkit: the request's transaction outlasted Config.TxTimeout and was rolled back; " +
-		"make slow calls before core.Tx")
-	errEnded = errors.New("idemkit: the request's transaction is over, and its rows and statements are closed")
+		"make slow calls before core.Tx or the first write, and pass the request's context to every write: " +
+		"one with no context cannot join the transaction, and may be waiting for it")
+	// ErrEnded refuses a statement, before it has begun, once its session has ended.
+	ErrEnded = errors.New("idemkit: the request's transaction is over, and its rows and statements are closed")
 )
+
+// Conn is what a session needs of a driver's connection.
+type Conn interface {
+	driver.ExecerContext
+	driver.QueryerContext
+	driver.ConnPrepareContext
+}
 
 // Session lends a connection, with a transaction open on it, to one handler. It
 // takes the connection back on time whatever the handler does, which
@@ -27,23 +36,39 @@ var (
 //
 // The handler's goroutine calls Await, and then the methods of
 // [core.Transaction]. One of the store's calls Host, and then Finish.
+// Any number of goroutines may run statements; they take turns.
 type Session struct {
-	*sql.Tx // over a proxy, which leads back here
-	closeTx context.CancelFunc
+	lender  *Lender
 	unit    ambient.Unit
 	timeout time.Duration
+	proxy   proxyTx
 
 	started, finished chan struct{}
 	ending            chan Ending
+	ended             atomic.Bool
 	outcome           error
 
-	// mu is held for the length of each call on conn.
-	mu    sync.Mutex
+	// Host sets these before the handler has the session.
 	conn  Conn
 	guard func(query string) error
 	limit context.Context
-	open  []io.Closer // rows and statements
-	err   error       // why conn may no longer be used
+
+	// busy is a lock on conn and on the fields below. It is a channel so that a
+	// wait for it can end with a context.
+	busy       chan struct{}
+	reader     Reader        // the latest rows, which may still be reading from conn
+	prepared   []driver.Stmt // to be closed at the end
+	savepoints savepoints
+	used       bool  // a statement has run
+	err        error // why conn may no longer be used
+}
+
+// Reader is a result that occupies a session's connection while it is read.
+type Reader interface {
+	// Yield frees the connection for another statement, or says why it cannot.
+	Yield() error
+	// Abort frees the connection for good, and makes later reads fail with cause.
+	Abort(cause error) error
 }
 
 // Ending is what is to become of a session's writes.
@@ -55,21 +80,37 @@ type Ending struct {
 	Err error
 }
 
-// NewSession returns a session for the request whose context is ctx.
-func (l Lender) NewSession(ctx context.Context, timeout time.Duration) (*Session, error) {
-	s := &Session{
-		unit: ambient.From(ctx), timeout: timeout,
-		started: make(chan struct{}), finished: make(chan struct{}), ending: make(chan Ending, 1),
+// sessions finds a unit's session when a user's store has wrapped it in a
+// transaction of another type.
+var sessions = struct {
+	sync.Mutex
+	of map[ambient.Unit]*Session
+}{of: map[ambient.Unit]*Session{}}
+
+// SessionOf returns the session behind tx, the transaction of unit. It returns
+// nil for a transaction of any other store, and may for one that has ended.
+func SessionOf(unit ambient.Unit, tx core.Transaction) *Session {
+	if s, ok := tx.(*Session); ok {
+		return s
 	}
-	txCtx, closeTx := context.WithCancel(context.Background())
-	tx, err := l.db.BeginTx(txContext{txCtx, s}, nil)
-	if err != nil { // The proxy cannot fail, so the lender is closed.
-		closeTx()
+	sessions.Lock()
+	defer sessions.Unlock()
+	return sessions.of[unit]
+}
+
+// NewSession returns a session for the request whose context is ctx.
+func (l *Lender) NewSession(ctx context.Context, timeout time.Duration) (*Session, error) {
+	if l.closed.Load() {
 		return nil, core.ErrClosed
 	}
-	s.Tx, s.closeTx = tx, closeTx
-	return s, nil
+	return &Session{
+		lender: l, unit: ambient.From(ctx), timeout: timeout, busy: make(chan struct{}, 1),
+		started: make(chan struct{}), finished: make(chan struct{}), ending: make(chan Ending, 1),
+	}, nil
 }
+
+// Lender returns what made the session, and so tells whose store it belongs to.
+func (s *Session) Lender() *Lender { return s.lender }
 
 // Serves reports whether ctx belongs to the session's own request, step or Do, or
 // to one inside it.
@@ -81,12 +122,15 @@ func (s *Session) Serves(ctx context.Context) bool {
 func (s *Session) Await(ctx context.Context) (core.Transaction, error) {
 	select {
 	case <-s.started:
+		sessions.Lock()
+		defer sessions.Unlock()
+		if s.unit != nil && sessions.of[s.unit] == nil {
+			sessions.of[s.unit] = s
+		}
 		return s, nil
 	case <-s.finished:
-		s.closeTx()
 		return nil, s.outcome
 	case <-ctx.Done():
-		s.closeTx()
 		s.ending <- Ending{}
 		return nil, ctx.Err()
 	}
@@ -111,10 +155,19 @@ func (s *Session) CommitStep(c core.Claim, name string, payload []byte) error {
 // Rollback implements [core.Transaction].
 func (s *Session) Rollback() error { return s.end(Ending{}) }
 
+// end works once, as with a [sql.Tx], because callers defer a Rollback.
 func (s *Session) end(e Ending) error {
-	defer s.closeTx()
+	if s.ended.Swap(true) {
+		return sql.ErrTxDone
+	}
 	s.ending <- e
 	<-s.finished
+	s.proxy.close()
+	sessions.Lock()
+	defer sessions.Unlock()
+	if sessions.of[s.unit] == s {
+		delete(sessions.of, s.unit)
+	}
 	return s.outcome
 }
 
@@ -131,19 +184,32 @@ func (s *Session) Host(conn Conn, guard func(query string) error) Ending {
 	case <-limit.Done():
 	}
 
-	s.mu.Lock() // A statement that is under way ends with limit.
-	defer s.mu.Unlock()
-	s.err = errEnded
+	s.busy <- struct{}{} // A statement that is under way ends with limit.
+	defer s.unlock()
+	s.err = ErrEnded
 	if limit.Err() != nil {
 		s.err, e = ErrTimedOut, Ending{Err: ErrTimedOut}
 	}
-	for _, c := range slices.Backward(s.open) {
-		if err := c.Close(); err != nil && e.Commit {
-			e = Ending{Err: fmt.Errorf("close what the handler left open: %w", err)}
+	if err := s.closeLeftovers(); err != nil && e.Commit {
+		return Ending{Err: fmt.Errorf("close what the handler left open: %w", err)}
+	}
+	if e.Commit {
+		if err := s.rollBackOpenSavepoints(); err != nil {
+			return Ending{Err: err}
 		}
 	}
-	s.open = nil
 	return e
+}
+
+func (s *Session) closeLeftovers() (err error) {
+	if s.reader != nil {
+		err = s.reader.Abort(s.err)
+	}
+	for _, stmt := range s.prepared {
+		err = errors.Join(err, stmt.Close())
+	}
+	s.reader, s.prepared = nil, nil
+	return err
 }
 
 // Finish reports the outcome to the handler's side. Without a Host before it,
@@ -153,28 +219,72 @@ func (s *Session) Finish(err error) {
 	close(s.finished)
 }
 
-// use runs one call on the connection, if the handler still has it.
-func use[T any](s *Session, query string, call func() (T, error)) (result T, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.err != nil {
-		return result, s.err
+// lock takes the connection, if the handler still has it.
+func (s *Session) lock(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
-	if err = s.guard(query); err == nil {
-		result, err = call()
+	select {
+	case s.busy <- struct{}{}:
+	default:
+		select {
+		case s.busy <- struct{}{}:
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.limit.Done():
+			return s.pastLimit()
+		}
 	}
-	if err != nil && s.limit.Err() != nil {
-		err = ErrTimedOut
+	err := s.err
+	if err == nil {
+		err = s.pastLimit()
 	}
-	return result, err
+	if err != nil {
+		s.unlock()
+	}
+	return err
 }
 
-// bound returns the context for a statement: the values and the deadline of
-// ctx, within the session's limit. A cancellation is not passed on, because
-// interrupting a write can cost other requests their transaction.
-func (s *Session) bound(ctx context.Context) context.Context {
+func (s *Session) unlock() { <-s.busy }
+
+// enter is lock for a new statement, to which any open rows must give way.
+func (s *Session) enter(ctx context.Context) error {
+	if err := s.lock(ctx); err != nil || s.reader == nil {
+		return err
+	}
+	if err := s.reader.Yield(); err != nil {
+		s.unlock()
+		return err
+	}
+	s.reader = nil
+	return nil
+}
+
+// pastLimit says why the session's limit has ended, if it has.
+func (s *Session) pastLimit() error {
+	switch err := s.limit.Err(); {
+	case err == nil:
+		return nil
+	case errors.Is(err, context.Canceled):
+		return s.err // Host has returned, so this no longer changes.
+	}
+	return ErrTimedOut
+}
+
+// blame replaces the driver's words for a statement that the limit cut short.
+func (s *Session) blame(err error) error {
+	if err != nil && errors.Is(s.limit.Err(), context.DeadlineExceeded) {
+		return ErrTimedOut
+	}
+	return err
+}
+
+// bound returns the context for a statement: the values of ctx and, if asked
+// for, its deadline, within the session's limit. A cancellation is not passed on,
+// because interrupting a write can cost other requests their transaction.
+func (s *Session) bound(ctx context.Context, keepDeadline bool) context.Context {
 	limit := s.limit
-	if deadline, ok := ctx.Deadline(); ok {
+	if deadline := s.deadline(ctx); keepDeadline && !deadline.IsZero() {
 		var cancel context.CancelFunc
 		limit, cancel = context.WithDeadline(limit, deadline)
 		_ = cancel // Rows outlive this call; the end of the session releases it.
@@ -182,14 +292,11 @@ func (s *Session) bound(ctx context.Context) context.Context {
 	return ambient.Rejoin(limit, ctx)
 }
 
-// release closes c, unless the end of the session already has.
-func (s *Session) release(c io.Closer) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	at := slices.Index(s.open, c)
-	if at < 0 {
-		return nil
+// deadline returns that of ctx if it comes before the session's limit, or zero.
+func (s *Session) deadline(ctx context.Context) time.Time {
+	limit, _ := s.limit.Deadline()
+	if deadline, ok := ctx.Deadline(); ok && deadline.Before(limit) {
+		return deadline
 	}
-	s.open = slices.Delete(s.open, at, at+1)
-	return c.Close()
+	return time.Time{}
 }

@@ -22,6 +22,7 @@ import (
 type Store interface {
 	core.AtomicStore
 	DB() *sql.DB
+	JoinedDB() *sql.DB
 	Admin() core.Admin
 	Close() error
 }
