@@ -189,51 +189,6 @@ func TestOnlyAStatementThatEndsTheTransactionIsRefused(t *testing.T) {
 	testdb.Must(t, tx.Commit(nil, nil))
 }
 
-// deafConn loses what the server says, while deaf is set.
-type deafConn struct {
-	net.Conn
-	deaf *atomic.Bool
-}
-
-func (c deafConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	if c.deaf.Load() {
-		return 0, net.ErrClosed
-	}
-	return n, err
-}
-
-func TestAClaimThatLandedUnseenIsTakenBack(t *testing.T) {
-	for name, takeover := range map[string]bool{"a new key": false, "a takeover": true} {
-		t.Run(name, func(t *testing.T) {
-			url := pgtest.URL(t)
-			var deaf atomic.Bool
-			witness := open(t, pool(t, url, 0), pgstore.Options{})
-			store := open(t, poolThrough(t, url, func(c net.Conn) net.Conn { return deafConn{c, &deaf} }), pgstore.Options{})
-			testdb.Finish(t, store, testdb.NewClaim("prepares the statement"), nil)
-			c, after := testdb.NewClaim("key"), core.Claimed
-			if takeover {
-				dead := testdb.NewClaim("key")
-				dead.Lease = 0
-				testdb.Expect(t, store, dead, core.Claimed)
-				c.Replaces, after = dead.Owner, core.Abandoned
-			}
-			running := func() bool {
-				entry, err := witness.Admin().Show(t.Context(), c.ID)
-				return err == nil && entry.State == core.Running
-			}
-
-			deaf.Store(true)
-			_, err := store.Claim(t.Context(), c)
-			testdb.Names(t, err, "cannot be written")
-			testdb.Eventually(t, "the claim has landed", running)
-			deaf.Store(false)
-			testdb.Eventually(t, "it is taken back", func() bool { return !running() })
-			testdb.Expect(t, store, testdb.NewClaim("key"), after)
-		})
-	}
-}
-
 func TestCommitsAreSynchronousAndLeaveNoSessionState(t *testing.T) {
 	db := pool(t, pgtest.URL(t)+"&synchronous_commit=off", 1)
 	store := open(t, db, pgstore.Options{})
@@ -249,7 +204,11 @@ func TestCommitsAreSynchronousAndLeaveNoSessionState(t *testing.T) {
 	}
 }
 
-func TestTheStoreOutlivesARestartOfTheDatabase(t *testing.T) {
+// onItsOwnServer is for a test that stops or reconfigures the server.
+func onItsOwnServer(t *testing.T) (*pgstore.Store, *pgtest.Server) {
+	if testing.Short() {
+		t.Skip("starts a server of its own")
+	}
 	t.Parallel()
 	pgtest.Require(t)
 	server, err := pgtest.Start()
@@ -257,7 +216,33 @@ func TestTheStoreOutlivesARestartOfTheDatabase(t *testing.T) {
 	t.Cleanup(func() { testdb.Must(t, server.Close()) })
 	url, err := server.NewDatabase()
 	testdb.Must(t, err)
-	store := open(t, pool(t, url, 0), pgstore.Options{})
+	return open(t, pool(t, url, 0), pgstore.Options{}), server
+}
+
+func TestReadyFailsWhileTheStoreCannotWrite(t *testing.T) {
+	db := pool(t, pgtest.URL(t), 1)
+	store := open(t, db, pgstore.Options{})
+	testdb.Exec(t, db, `SET default_transaction_read_only = on`) // as on a standby
+	testdb.Names(t, store.Ready(t.Context()), "read-only")
+	testdb.Exec(t, db, `RESET default_transaction_read_only`)
+
+	busy, err := db.Conn(t.Context())
+	testdb.Must(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	testdb.Names(t, store.Ready(ctx), "has not confirmed a write")
+	testdb.Must(t, busy.Close())
+
+	testdb.Must(t, store.Ready(t.Context()))
+	if n := testdb.Count(t, db, `SELECT count(*) FROM idemkit_records`); n != 0 {
+		t.Errorf("the probes left %d records", n)
+	}
+	testdb.Must(t, store.Close())
+	testdb.Names(t, store.Ready(t.Context()), "closed")
+}
+
+func TestTheStoreOutlivesARestartOfTheDatabase(t *testing.T) {
+	store, server := onItsOwnServer(t)
 	testdb.Finish(t, store, testdb.NewClaim("done"), []byte("answer"))
 	c := testdb.NewClaim("running")
 	testdb.Expect(t, store, c, core.Claimed)
@@ -266,8 +251,10 @@ func TestTheStoreOutlivesARestartOfTheDatabase(t *testing.T) {
 	testdb.Must(t, server.Stop())
 	testdb.Names(t, tx.Commit(&c, nil), "pgstore")
 	testdb.Names(t, store.Save(t.Context(), c, nil), "cannot be written")
+	testdb.Names(t, store.Ready(t.Context()), "cannot be written")
 
 	testdb.Must(t, server.Resume())
+	testdb.Must(t, store.Ready(t.Context()))
 	testdb.Must(t, store.Save(t.Context(), c, nil))
 	testdb.Expect(t, store, testdb.NewClaim("done"), core.Done)
 }

@@ -24,8 +24,8 @@ type server struct {
 	url string
 }
 
-func serve(t *testing.T, db testdb.Database) server {
-	engine, err := core.New(core.Config{Store: db.Open(t)})
+func serve(t *testing.T, db testdb.Database, secrets ...[]byte) server {
+	engine, err := core.New(core.Config{Store: db.Open(t), Secrets: secrets})
 	testdb.Must(t, err)
 	var runs atomic.Int64
 	s := httptest.NewServer(idemhttp.New(engine, idemhttp.Options{Scope: idemhttp.ByAuthorization})(
@@ -39,7 +39,7 @@ func serve(t *testing.T, db testdb.Database) server {
 
 func (s server) answers(scope, key string, status int, says string) {
 	s.Helper()
-	request, err := http.NewRequest(http.MethodPost, s.url, nil)
+	request, err := http.NewRequest(http.MethodPost, s.url+"/orders?card=4242", nil)
 	testdb.Must(s, err)
 	request.Header = http.Header{"Authorization": {scope}, "Idempotency-Key": {key}}
 	response, err := http.DefaultClient.Do(request)
@@ -58,11 +58,18 @@ func hold(t *testing.T, store core.Store, key string, lease time.Duration) {
 }
 
 type entry struct {
-	ScopeHash  string    `json:"scope_hash"`
-	LeaseEnds  time.Time `json:"lease_ends"`
-	Expires    time.Time
-	Key, State string
-	Status     int
+	ScopeHash        string    `json:"scope_hash"`
+	LeaseEnds        time.Time `json:"lease_ends"`
+	Expires          time.Time
+	Key, State       string
+	Status, Attempts int
+	FirstSeen        time.Time `json:"first_seen"`
+	Method, Path     string
+	Do               bool
+	Steps            []struct {
+		Key      string `json:"downstream_key"`
+		Finished time.Time
+	}
 }
 
 func TestAReleasedKeyRunsAgain(t *testing.T) {

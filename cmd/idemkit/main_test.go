@@ -4,34 +4,24 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"log"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
+	idemkit "github.com/idemkit/idemkit/cmd/idemkit"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
-// binary is the command, built as a user would get it.
-var binary string
+// asCommand makes the test binary run as the command, in a process of its own.
+const asCommand = "IDEMKIT_TEST_AS_COMMAND"
 
 func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "idemkit-command-")
-	if err != nil {
-		log.Fatal(err)
+	if os.Getenv(asCommand) != "" {
+		idemkit.Main()
+		return
 	}
-	binary = filepath.Join(dir, "idemkit.exe")
-	output, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, ".").CombinedOutput()
-	status := 1
-	if err == nil {
-		status = m.Run()
-	} else {
-		log.Printf("go build: %v\n%s", err, output)
-	}
-	_ = os.RemoveAll(dir)
-	os.Exit(status)
+	m.Run()
 }
 
 // operator runs the command on one database, in an empty folder.
@@ -47,8 +37,11 @@ func newOperator(t *testing.T, db testdb.Database) operator {
 
 func (o operator) run(args []string) (stdout, stderr string, err error) {
 	var out, errOut bytes.Buffer
+	binary, err := os.Executable()
+	testdb.Must(o, err)
 	cmd := exec.CommandContext(o.Context(), binary, append([]string{"--db", string(o.db)}, args...)...)
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = o.dir, strings.NewReader(o.stdin), &out, &errOut
+	cmd.Env = append(os.Environ(), asCommand+"=1", "GORACE=atexit_sleep_ms=0")
 	err = cmd.Run()
 	return out.String(), errOut.String(), err
 }
@@ -97,6 +90,8 @@ func TestBadInputNamesItsCauseAndCreatesNothing(t *testing.T) {
 		{"unknown command", with("stat")},
 		{"unknown flag: --forse", with("release", "--forse")},
 		{"no arguments", with("purge", "--scope", "s", "k")},
+		{"one KEY", with("find")},
+		{"does not exist", with("backup", "--to", "new.db")},
 		{"one KEY", with("show", "--scope", "s")},
 		{"either --scope or --scope-hash", with("purge")},
 		{"either --scope or --scope-hash", with("purge", "--scope", "s", "--scope-hash", strings.Repeat("0", 32))},
@@ -146,7 +141,7 @@ func TestASecretNeverReachesAnError(t *testing.T) {
 		"app:hunter2@db/app",
 		nowhere + " password=hunter2",
 	} {
-		attempts = append(attempts, with("--db", url, "stats"), with("copy", "--to", url))
+		attempts = append(attempts, with("--db", url, "stats"), with("copy", "--to", url), with("backup", "--to", url))
 	}
 	for _, slip := range []string{"%s", "-db=%s", "-scope=%s", "--dbb=%s", "--json=%s", "---db=%s"} {
 		arg := fmt.Sprintf(slip, "postgres://app:hunter2@db/app")

@@ -17,18 +17,29 @@ import (
 )
 
 func TestSQLiteKeepsTheStoreContract(t *testing.T) {
+	t.Parallel()
 	storetest.Run(t, func(t *testing.T) core.Store { return testdb.SQLite(t).Open(t) })
 }
 
 func TestPostgresKeepsTheStoreContract(t *testing.T) {
-	storetest.Run(t, func(t *testing.T) core.Store { return testdb.Postgres(t).Open(t) })
+	t.Parallel()
+	db := testdb.Postgres(t)
+	first := db.Open(t)
+	var schemas atomic.Int32
+	storetest.Run(t, func(t *testing.T) core.Store {
+		schema := fmt.Sprint("check", schemas.Add(1)) // much quicker to make than a database
+		testdb.Exec(t, first.DB(), `CREATE SCHEMA `+schema)
+		return (db + testdb.Database("&search_path="+schema)).Open(t)
+	})
 }
 
 func TestRecordsOutliveARestart(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db testdb.Database) {
 		store := db.Open(t)
 		testdb.Finish(t, store, testdb.NewClaim("done"), []byte("answer"))
-		testdb.Expect(t, store, testdb.NewClaim("running"), core.Claimed)
+		running := testdb.NewClaim("running")
+		testdb.Expect(t, store, running, core.Claimed)
+		testdb.Must(t, store.SaveStep(t.Context(), running, "step", []byte("result")))
 		testdb.Must(t, store.Close())
 
 		store = db.Open(t)
@@ -40,6 +51,9 @@ func TestRecordsOutliveARestart(t *testing.T) {
 			unfinished = core.Abandoned
 		}
 		testdb.Expect(t, store, testdb.NewClaim("running"), unfinished)
+		if got, err := store.LoadStep(t.Context(), running, "step"); string(got) != "result" {
+			t.Errorf("step = %q, %v", got, err)
+		}
 	})
 }
 

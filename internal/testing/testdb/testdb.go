@@ -21,6 +21,7 @@ import (
 // Store is what both SQL stores offer.
 type Store interface {
 	core.AtomicStore
+	core.StepStore
 	DB() *sql.DB
 	JoinedDB() *sql.DB
 	Admin() core.Admin
@@ -51,9 +52,11 @@ func Each(t *testing.T, test func(*testing.T, Database)) {
 func (d Database) IsPostgres() bool { return strings.HasPrefix(string(d), "postgres://") }
 
 // Connect opens the store, as one more process would.
-func (d Database) Connect() (Store, error) {
+func (d Database) Connect() (Store, error) { return d.connect(false) }
+
+func (d Database) connect(operator bool) (Store, error) {
 	if !d.IsPostgres() {
-		return sqlitestore.Open(string(d), sqlitestore.Options{})
+		return sqlitestore.Open(string(d), sqlitestore.Options{Operator: operator})
 	}
 	db, err := sql.Open("pgx", string(d))
 	if err != nil {
@@ -61,7 +64,7 @@ func (d Database) Connect() (Store, error) {
 	}
 	db.SetMaxOpenConns(8)
 	db.SetMaxIdleConns(8)
-	store, err := pgstore.New(context.Background(), db, pgstore.Options{})
+	store, err := pgstore.New(context.Background(), db, pgstore.Options{Operator: operator})
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
@@ -75,7 +78,18 @@ func (s ownsPool) Close() error { return errors.Join(s.Store.Close(), s.DB().Clo
 // Open is Connect for the length of a test.
 func (d Database) Open(t testing.TB) Store {
 	t.Helper()
-	store, err := d.Connect()
+	return d.open(t, false)
+}
+
+// OpenAsOperator is Open with Options.Operator: it creates and sweeps nothing.
+func (d Database) OpenAsOperator(t testing.TB) Store {
+	t.Helper()
+	return d.open(t, true)
+}
+
+func (d Database) open(t testing.TB, operator bool) Store {
+	t.Helper()
+	store, err := d.connect(operator)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,0 +1,4 @@
+package main
+
+// Main lets the test binary stand in for the command.
+var Main = main
