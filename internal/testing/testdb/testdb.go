@@ -24,6 +24,7 @@ type Store interface {
 	core.StepStore
 	DB() *sql.DB
 	JoinedDB() *sql.DB
+	Ready(context.Context) error
 	Admin() core.Admin
 	Close() error
 }
