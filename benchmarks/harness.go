@@ -46,7 +46,7 @@ func (h *harness) measure(ctx context.Context, s scenario) (err error) {
 		}
 		defer h.postgres.Close()
 	}
-	order, rounds := slices.Clone(s.contenders), cmp.Or(s.rounds, h.rounds)
+	order, rounds := slices.Clone(s.contenders), min(h.rounds, cmp.Or(s.maxRounds, h.rounds))
 	for n := 1; n <= rounds; n++ {
 		for _, c := range order {
 			r, err := h.round(ctx, s, c, n)

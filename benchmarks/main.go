@@ -31,7 +31,7 @@ type settings struct {
 	scenarios, contenders              string
 	build, built, chart, profiles, dir string
 	rounds, keys, expiring             int
-	stored, burst, calls               int
+	stored, burst, calls, body         int
 	warmup, duration                   time.Duration
 }
 
@@ -41,13 +41,14 @@ func main() {
 	flag.StringVar(&s.contenders, "contenders", "", "which to run, separated by commas, such as idemkit,release (default all)")
 	flag.StringVar(&s.build, "build", "", "build the servers into this folder, and measure nothing")
 	flag.StringVar(&s.built, "built", "", "measure the servers that -build left in this folder")
-	flag.IntVar(&s.rounds, "rounds", 5, "how often each contender runs")
+	flag.IntVar(&s.rounds, "rounds", 5, "how often each contender runs, at most")
 	flag.DurationVar(&s.duration, "duration", 1500*time.Millisecond, "the measured part of a round")
 	flag.DurationVar(&s.warmup, "warmup", 300*time.Millisecond, "the load before it")
 	flag.IntVar(&s.keys, "keys", 10_000_000, "live keys in the scenario full, at about 650 bytes of disk each")
 	flag.IntVar(&s.expiring, "expiring", 2000, "records that expire each second in the scenario full")
 	flag.IntVar(&s.stored, "stored", 25_000, "keys in the scenario replay")
 	flag.IntVar(&s.burst, "burst", 200, "requests at once in the scenarios checkout, bodies and responses")
+	flag.IntVar(&s.body, "body", 30, "MiB of each body in the scenario bodies; those of members scale with it")
 	flag.IntVar(&s.calls, "calls", 50_000, "requests in a round of the scenario micro")
 	flag.StringVar(&s.profiles, "cpuprofile", "", "a folder for a CPU profile of each round of idemkit")
 	flag.StringVar(&s.chart, "chart", "", "an SVG file for the chart of the scenario new")
@@ -65,10 +66,12 @@ func main() {
 
 func (s settings) validate() error {
 	switch {
-	case min(s.rounds, s.expiring, s.stored, s.burst, s.calls) < 1 || s.duration <= 0:
-		return errors.New("-rounds, -duration, -expiring, -stored, -burst and -calls must be positive")
+	case min(s.rounds, s.expiring, s.stored, s.burst, s.body, s.calls) < 1 || s.duration <= 0:
+		return errors.New("-rounds, -duration, -expiring, -stored, -burst, -body and -calls must be positive")
 	case s.warmup < 0:
 		return errors.New("-warmup must not be negative")
+	case s.body > 31:
+		return errors.New("-body must be at most 31, to stay within the default MaxRequestBytes")
 	case s.keys < 10:
 		return errors.New("-keys must be at least 10")
 	case s.build != "" && s.built != "":

@@ -21,7 +21,7 @@ func briefly(t *testing.T, s settings) (report string) {
 		t.Skip("builds the servers")
 	}
 	s.rounds, s.duration, s.dir = 1, 50*time.Millisecond, t.TempDir()
-	s.keys, s.expiring, s.stored, s.burst, s.calls = 100, 50, 100, 2, 100
+	s.keys, s.expiring, s.stored, s.burst, s.body, s.calls = 100, 50, 100, 2, 1, 100
 	var out strings.Builder
 	if err := run(t.Context(), s, &out); errors.Is(err, release.ErrNoHistory) {
 		t.Skip(err)
@@ -57,20 +57,20 @@ func TestEveryContenderAnswersRightlyAndIsReported(t *testing.T) {
 	if profile, err := os.ReadFile(filepath.Join(dir, "new-idemkit-1.prof")); len(profile) == 0 {
 		t.Errorf("there is no profile: %v", err)
 	}
-}
 
-func TestThePostgreSQLContendersAnswerRightly(t *testing.T) {
-	pgtest.Require(t)
-	if report := briefly(t, settings{scenarios: "postgres"}); !strings.Contains(report, "Bare insert, then update") {
-		t.Errorf("the report lacks the peer:\n%s", report)
-	}
-}
-
-// DBOS is left to the benchmark itself, because it takes long to compile.
-func TestOurStepsAnswerRightly(t *testing.T) {
-	if report := briefly(t, settings{scenarios: "steps", contenders: "idemkit"}); !strings.Contains(report, "| Three steps | idemkit |") {
-		t.Errorf("the report lacks the steps:\n%s", report)
-	}
+	t.Run("on PostgreSQL", func(t *testing.T) {
+		pgtest.Require(t)
+		if report := briefly(t, settings{scenarios: "postgres", built: dir}); !strings.Contains(report, "Bare insert, then update") {
+			t.Errorf("the report lacks the peer:\n%s", report)
+		}
+	})
+	// DBOS is left to the benchmark itself, because it takes long to compile.
+	t.Run("with steps", func(t *testing.T) {
+		report := briefly(t, settings{scenarios: "steps", contenders: "idemkit", built: dir})
+		if !strings.Contains(report, "| Three steps | idemkit |") {
+			t.Errorf("the report lacks the steps:\n%s", report)
+		}
+	})
 }
 
 func TestATargetIsJudgedOnMedians(t *testing.T) {
@@ -90,7 +90,7 @@ func TestATargetIsJudgedOnMedians(t *testing.T) {
 		{comparison{perSecond, ours, rival, 2, 0}, []string{"1.50×", "2 or more", "NO"}},
 		{comparison{perSecond, ours, nil, 0, 150}, []string{"3,000", "150 or less", "NO"}},
 	} {
-		if got := append(c.cells()[3:], c.verdict()...); !slices.Equal(got, c.want) {
+		if got := slices.Concat(c.cells()[3:], c.verdict()); !slices.Equal(got, c.want) {
 			t.Errorf("got %q, want %q", got, c.want)
 		}
 	}

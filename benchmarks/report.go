@@ -58,7 +58,7 @@ var (
 )
 
 func printSummary(out io.Writer, s settings, scenarios []scenario) {
-	fmt.Fprintf(out, "\n# All figures\n\n%s on %s/%s with %d CPUs. Medians of %d rounds of %v.\n",
+	fmt.Fprintf(out, "\n# All figures\n\n%s on %s/%s with %d CPUs. Medians of up to %d rounds of %v.\n",
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), s.rounds, s.duration)
 	printFigures(out, scenarios...)
 	printTargets(out, scenarios...)

@@ -11,8 +11,8 @@ import (
 type scenario struct {
 	name, title string
 	table       *table
-	// rounds, if set, overrides the flag: one round of this scenario is slow.
-	rounds      int
+	// maxRounds, if set, keeps a slow or minor scenario from taking much of the run.
+	maxRounds   int
 	onPostgres  bool
 	contenders  []*contender
 	comparisons []comparison
@@ -60,20 +60,25 @@ func allScenarios(s settings) []scenario {
 		newKeys(busy),
 		race("single", "New keys, 1 connection", idemkit(lone, ""), versus(textbook(lone), 0), versus(released(lone, ""), 0)),
 		race("replay", "Each key replayed once", idemkit(once, ""), versus(inMemory(once), 0.75), versus(released(once, ""), 0)),
-		race("repeat", "1,000 keys replayed often", idemkit(again, ""), versus(inMemory(again), 0)),
+		minor(race("repeat", "1,000 keys replayed often", idemkit(again, ""), versus(inMemory(again), 0))),
 		withJoined(inserts("atomic", "One insert", busy, 2.5), busy),
 		inserts("atomic-single", "One insert, 1 connection", lone, 0.7),
 		threeSteps(busy),
-		race("gin", "New keys on gin", idemkit(busy, "-router gin"), versus(bare(busy, "-router gin"), 0)),
-		race("echo", "New keys on echo", idemkit(busy, "-router echo"), versus(bare(busy, "-router echo"), 0)),
-		onPostgres(busy),
+		minor(race("gin", "New keys on gin", idemkit(busy, "-router gin"), versus(bare(busy, "-router gin"), 0))),
+		minor(race("echo", "New keys on echo", idemkit(busy, "-router echo"), versus(bare(busy, "-router echo"), 0))),
+		minor(onPostgres(busy)),
 		oneRequest(s.calls),
 		checkouts(s.burst),
-		members(),
-		largeBodies(s.burst),
+		members(s.body),
+		largeBodies(s.burst, s.body),
 		largeResponses(s.burst),
 		fullStores(s, busy), // last, because its files stay until the end
 	}
+}
+
+func minor(s scenario) scenario {
+	s.maxRounds = 3
+	return s
 }
 
 func serving(id, name string, role role, flags string, play play) *contender {
@@ -191,22 +196,22 @@ func onHTTP(id, name string, burst load.Burst, extra func() []byte) *contender {
 	return serving(id, name, variant, "-middleware sqlite -router http", atOnce(burst, extra))
 }
 
-func members() scenario {
+func members(body int) scenario {
 	with := func(id string, n int) *contender {
 		return onHTTP(id, english.Sprintf("%d members", n), load.Burst{Requests: 1}, func() []byte { return load.Members(n, load.SmallMember) })
 	}
-	few, many := with("few", 100_000), with("many", 1_000_000)
+	few, many := with("few", 100_000*body/30), with("many", 1_000_000*body/30)
 	return scenario{name: "members", title: "One JSON body", table: burstTable, contenders: []*contender{few, many},
 		comparisons: []comparison{{figure: elapsed, of: many, against: few, atMost: 15}}}
 }
 
-func largeBodies(requests int) scenario {
-	const size = 30 * mib
+func largeBodies(requests, body int) scenario {
+	size := body * mib
 	of := func(id string, requests, member int) *contender {
 		return onHTTP(id, english.Sprintf("%d, of %d members each", requests, size/member), load.Burst{Requests: requests},
 			func() []byte { return load.Members(size/member, member) })
 	}
-	s := scenario{name: "bodies", title: "JSON bodies of 30 MiB", table: burstTable, rounds: 1, contenders: []*contender{
+	s := scenario{name: "bodies", title: english.Sprintf("JSON bodies of %d MiB", body), table: burstTable, maxRounds: 1, contenders: []*contender{
 		onHTTP("string", english.Sprintf("%d, of one string each", requests), load.Burst{Requests: requests},
 			func() []byte { return load.OneString(size) }),
 		of("members", requests, 512),
@@ -222,7 +227,7 @@ func largeBodies(requests int) scenario {
 func largeResponses(requests int) scenario {
 	keyless := onHTTP("keyless", "No key", load.Burst{Requests: requests, Padding: 7 * mib, Keyless: true}, nil)
 	keyed := onHTTP("keyed", "With a key", load.Burst{Requests: requests, Padding: 7 * mib}, nil)
-	return scenario{name: "responses", title: english.Sprintf("%d responses of 7 MiB", requests), table: burstTable, rounds: 1,
+	return scenario{name: "responses", title: english.Sprintf("%d responses of 7 MiB", requests), table: burstTable, maxRounds: 1,
 		contenders: []*contender{keyless, keyed}, comparisons: []comparison{{figure: peakMemory, of: keyed, against: keyless}}}
 }
 
