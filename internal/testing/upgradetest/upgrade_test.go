@@ -122,9 +122,9 @@ func neverRunsADoneKey(d deploy) {
 	}
 	do()
 
-	for _, key := range []string{"purged", "purged half done", "sealed"} {
-		old.answers(key, 422, "reused")
-	}
+	old.answers("purged", 422, "reused")
+	old.answers("purged half done", 422, "reused")
+	old.answers("sealed", 503, "unavailable")
 	old.answers("shared", 201, byOld) // An HTTP key is apart from that of Do.
 	do()
 	sealing.answers("sealed", 201, byNew)
