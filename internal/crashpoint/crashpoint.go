@@ -1,18 +1,20 @@
 // Package crashpoint names the moments at which the crash test kills a process.
 package crashpoint
 
-// Point is a moment between two steps that a crash must not tear apart.
+// Point is a moment between two actions that a crash must not tear apart.
 type Point string
 
 // The points, in the order in which a request and a store meet them.
 const (
-	AfterClaim   Point = "after-claim"
-	InHandler    Point = "in-handler"
-	AfterStep    Point = "after-step"
-	BeforeCommit Point = "before-commit"
-	AfterCommit  Point = "after-commit"
-	InMigration  Point = "in-migration"
-	InSweep      Point = "in-sweep"
+	AfterClaim    Point = "after-claim"
+	InWritingStep Point = "in-writing-step"
+	AfterStep     Point = "after-step"
+	InCallingStep Point = "in-calling-step"
+	InHandler     Point = "in-handler"
+	BeforeCommit  Point = "before-commit"
+	AfterCommit   Point = "after-commit"
+	InMigration   Point = "in-migration"
+	InSweep       Point = "in-sweep"
 )
 
 // Hook is set only by the crash test's child process, before it opens a store.

@@ -84,7 +84,7 @@ func TestADiskThatRefusesWritesGivesNoFalseSuccess(t *testing.T) {
 	for i := range second {
 		testdb.Eventually(t, "the key works", func() bool { second[i] = p.post(fmt.Sprint(i)); return second[i].status == 201 })
 	}
-	rows := receipts(t, db)
+	rows := rowsOf(t, db, orders)
 	for i, a := range second {
 		if !slices.Equal(rows[fmt.Sprint(i)], []string{a.body}) || first[i].status == 201 && first[i].body != a.body {
 			t.Errorf("key %d got %+v, then %+v, and has rows %q", i, first[i], a, rows[fmt.Sprint(i)])

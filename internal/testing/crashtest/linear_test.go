@@ -3,6 +3,7 @@
 package crashtest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -28,15 +30,32 @@ const (
 	keyEvery = 100 * time.Millisecond
 )
 
+// method is a method of a store or its transaction.
+type method string
+
+const (
+	claim      method = "Claim"
+	renew      method = "Renew"
+	save       method = "Save"
+	free       method = "Free"
+	saveStep   method = "SaveStep"
+	commitStep method = "CommitStep"
+	loadStep   method = "LoadStep"
+)
+
 // call is one call to a store, with its times in microseconds.
 type call struct {
-	Kind            sqlstore.Kind
+	Kind            method
 	Key             string
 	Owner, Replaces int64
 	Start, End      int64
 
 	Found core.Record
 	Lost  bool
+	// Step is what LoadStep found: the owner that saved it, or zero.
+	Step int64
+	// Taken says that CommitStep found the step saved already.
+	Taken bool
 }
 
 // race runs in a child: it calls the store until its input ends, and prints each call.
@@ -47,7 +66,7 @@ func race(store core.AtomicStore, seed uint64) {
 	for worker := range uint64(3) {
 		wg.Go(func() {
 			random := rand.New(rand.NewPCG(seed, worker))
-			do := func(kind sqlstore.Kind, c core.Claim) call {
+			do := func(kind method, c core.Claim) call {
 				made := perform(store, kind, c, random.IntN(2) == 0)
 				printing.Lock()
 				defer printing.Unlock()
@@ -57,15 +76,18 @@ func race(store core.AtomicStore, seed uint64) {
 			for ctx.Err() == nil {
 				c := testdb.NewClaim(fmt.Sprint(time.Now().UnixNano() / int64(keyEvery)))
 				c.Lease = raceLease
-				found := do(sqlstore.Claim, c).Found
+				found := do(claim, c).Found
 				if found.State == core.Abandoned {
 					c.Replaces = found.Owner
-					found = do(sqlstore.Claim, c).Found
+					found = do(claim, c).Found
 				}
 				for held := found.State == core.Claimed; held; {
 					time.Sleep(time.Duration(random.Int64N(int64(2 * raceLease))))
-					kind := []sqlstore.Kind{sqlstore.Renew, sqlstore.Renew, sqlstore.Free, sqlstore.Free, sqlstore.Save}[random.IntN(5)]
-					held = !do(kind, c).Lost && kind == sqlstore.Renew
+					for range random.IntN(3) {
+						do([]method{saveStep, commitStep, loadStep}[random.IntN(3)], c)
+					}
+					kind := []method{renew, renew, free, free, save}[random.IntN(5)]
+					held = !do(kind, c).Lost && kind == renew
 				}
 				time.Sleep(time.Duration(random.Int64N(int64(raceLease))))
 			}
@@ -76,17 +98,28 @@ func race(store core.AtomicStore, seed uint64) {
 	wg.Wait()
 }
 
-func perform(store core.AtomicStore, kind sqlstore.Kind, c core.Claim, inTransaction bool) call {
+func perform(store core.AtomicStore, kind method, c core.Claim, inTransaction bool) call {
 	made := call{Kind: kind, Key: c.ID.Key, Owner: c.Owner, Replaces: c.Replaces, Start: time.Now().UnixMicro()}
 	ctx, response := context.Background(), fmt.Append(nil, c.Owner)
 	var err error
 	switch {
-	case kind == sqlstore.Claim:
+	case kind == claim:
 		made.Found, err = store.Claim(ctx, c)
-	case kind == sqlstore.Renew:
+	case kind == renew:
 		err = store.Renew(ctx, c)
-	case kind == sqlstore.Free:
+	case kind == free:
 		err = store.Free(ctx, c)
+	case kind == saveStep:
+		err = store.(core.StepStore).SaveStep(ctx, c, "step", response)
+	case kind == loadStep:
+		var saved []byte
+		if saved, err = store.(core.StepStore).LoadStep(ctx, c, "step"); saved != nil {
+			made.Step, err = strconv.ParseInt(string(saved), 10, 64)
+		}
+	case kind == commitStep:
+		tx, beginErr := store.Begin(ctx, time.Minute)
+		must(beginErr)
+		err = tx.(core.StepTransaction).CommitStep(c, "step", response)
 	case inTransaction:
 		tx, beginErr := store.Begin(ctx, time.Minute)
 		must(beginErr)
@@ -95,7 +128,7 @@ func perform(store core.AtomicStore, kind sqlstore.Kind, c core.Claim, inTransac
 		err = store.Save(ctx, c, response)
 	}
 	made.End = time.Now().UnixMicro() + 1
-	if made.Lost = errors.Is(err, core.ErrClaimLost); !made.Lost {
+	if made.Lost, made.Taken = errors.Is(err, core.ErrClaimLost), errors.Is(err, sqlstore.ErrStepTaken); !made.Lost && !made.Taken {
 		must(err)
 	}
 	return made
@@ -106,16 +139,24 @@ type record struct {
 	owner           int64
 	done            bool
 	soonest, latest int64
+	// stepBy is the owner that saved the one step, or zero.
+	stepBy int64
 }
 
-func (r record) step(c call) (bool, record) {
-	leased := record{owner: c.Owner, soonest: c.Start + raceLease.Microseconds(), latest: c.End + raceLease.Microseconds()}
+func (r record) apply(c call) (bool, record) {
+	leased := record{owner: c.Owner, soonest: c.Start + raceLease.Microseconds(), latest: c.End + raceLease.Microseconds(), stepBy: r.stepBy}
 	unfinished := r.owner != 0 && !r.done
-	if c.Kind != sqlstore.Claim {
+	if c.Kind != claim {
 		if !unfinished || r.owner != c.Owner {
 			return c.Lost, r
 		}
-		return !c.Lost, map[sqlstore.Kind]record{sqlstore.Renew: leased, sqlstore.Save: {owner: c.Owner, done: true}}[c.Kind]
+		stepped := r
+		stepped.stepBy = cmp.Or(r.stepBy, c.Owner)
+		after := map[method]record{
+			renew: leased, save: {owner: c.Owner, done: true}, free: {}, saveStep: stepped, commitStep: stepped, loadStep: r,
+		}
+		rightStep := (c.Kind != loadStep || c.Step == r.stepBy) && (c.Kind != commitStep || c.Taken == (r.stepBy != 0))
+		return !c.Lost && rightStep, after[c.Kind]
 	}
 	switch lapsed := unfinished && c.End >= r.soonest; c.Found.State {
 	case core.Claimed:
@@ -132,7 +173,7 @@ func (r record) step(c call) (bool, record) {
 func linearizable(history []call) bool {
 	model := porcupine.Model{
 		Init: func() any { return record{} },
-		Step: func(state, input, _ any) (bool, any) { return state.(record).step(input.(call)) },
+		Step: func(state, input, _ any) (bool, any) { return state.(record).apply(input.(call)) },
 	}
 	byKey := map[string][]porcupine.Operation{}
 	for i, c := range history {
@@ -154,7 +195,7 @@ func linearizable(history []call) bool {
 }
 
 // raceOn starts a racer on each database, and returns their calls once these
-// hold enough takeovers, lost claims and saves.
+// hold enough takeovers, lost claims, saves and steps.
 func raceOn(t *testing.T, databases ...testdb.Database) (history []call) {
 	calls := make(chan call)
 	var racers []*child
@@ -173,7 +214,7 @@ func raceOn(t *testing.T, databases ...testdb.Database) (history []call) {
 		})
 	}
 	go func() { reading.Wait(); close(calls) }()
-	var takeovers, lost, saves int
+	var takeovers, lost, saves, inherited, taken int
 	for c := range calls {
 		history = append(history, c)
 		switch {
@@ -181,10 +222,14 @@ func raceOn(t *testing.T, databases ...testdb.Database) (history []call) {
 			takeovers++
 		case c.Lost:
 			lost++
-		case c.Kind == sqlstore.Save:
+		case c.Kind == save:
 			saves++
+		case c.Step != 0 && c.Step != c.Owner:
+			inherited++
+		case c.Taken:
+			taken++
 		}
-		if min(takeovers, lost, saves) >= 20 {
+		if min(takeovers, lost, saves) >= 20 && min(inherited, taken) >= 5 {
 			for _, racer := range racers {
 				_ = racer.stdin.Close()
 			}
@@ -195,11 +240,13 @@ func raceOn(t *testing.T, databases ...testdb.Database) (history []call) {
 			t.Fatalf("%v: %s", err, &racer.stderr)
 		}
 	}
-	t.Logf("%d calls: %d takeovers, %d lost claims, %d saves", len(history), takeovers, lost, saves)
+	t.Logf("%d calls: %d takeovers, %d lost claims, %d saves, %d loads of an earlier owner's step, %d commits of a step that was taken",
+		len(history), takeovers, lost, saves, inherited, taken)
 	return history
 }
 
 func TestProcessesOnOneDatabaseAreLinearizable(t *testing.T) {
+	skipIfShort(t)
 	testdb.Each(t, func(t *testing.T, db testdb.Database) {
 		if !linearizable(raceOn(t, db, db, db)) {
 			t.Error("no order of the calls explains their results")
@@ -208,6 +255,7 @@ func TestProcessesOnOneDatabaseAreLinearizable(t *testing.T) {
 }
 
 func TestProcessesOnSeparateFilesAreNotLinearizable(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	if linearizable(raceOn(t, testdb.SQLite(t), testdb.SQLite(t))) {
 		t.Error("the check passed processes that share nothing")

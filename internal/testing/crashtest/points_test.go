@@ -16,6 +16,7 @@ import (
 )
 
 func TestARetryAfterAKillAtEachPoint(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	const rerun, replay, refused = "rerun", "replay", "idempotency_outcome_unknown"
 	for _, c := range []struct {
@@ -33,31 +34,10 @@ func TestARetryAfterAKillAtEachPoint(t *testing.T) {
 	} {
 		t.Run(fmt.Sprintf("%s atomic=%t refuse=%t", c.role.DieAt, c.role.Atomic, c.role.RefuseAbandoned), func(t *testing.T) {
 			testdb.Each(t, func(t *testing.T, db testdb.Database) {
-				prepare(t, db)
-				r, p := c.role, listen(t)
-				r.DB, r.Lease = db, 3*time.Second
-				first := start(t, r, p.file).ready()
-				sent := time.Now()
-				if got := p.post("key"); got.status != 0 {
-					t.Fatalf("a dying process answered %+v", got)
-				}
-				first.killed()
-				died := time.Now()
-
-				r.DieAt, r.Lease = "", time.Minute
-				start(t, r, p.file).ready()
-				got, asked := p.post("key"), died
-				for ; got.stillRunning(); got = p.post("key") {
-					if asked.Sub(died) > 3*time.Second {
-						t.Fatal("the key is stuck past its lease")
-					}
-					time.Sleep(50 * time.Millisecond)
-					asked = time.Now()
-				}
-				if c.retry != replay && time.Since(sent) < 3*time.Second {
-					t.Error("the key was given up before its lease ended")
-				}
-				rows := receipts(t, db)["key"]
+				r := c.role
+				r.DB = db
+				got := retryAfterDeath(t, r)
+				rows := rowsOf(t, db, orders)["key"]
 				if len(rows) != c.rows || got.replayed != (c.retry == replay) || !got.replayed && !strings.Contains(got.body, c.retry) ||
 					c.retry != refused && !slices.Contains(rows, got.body) {
 					t.Errorf("the retry got %+v, and the rows are %q", got, rows)
@@ -67,13 +47,69 @@ func TestARetryAfterAKillAtEachPoint(t *testing.T) {
 	}
 }
 
+func TestACheckoutResumesAfterAKillAtEachPoint(t *testing.T) {
+	skipIfShort(t)
+	t.Parallel()
+	for point, calls := range map[crashpoint.Point]int{
+		crashpoint.InWritingStep: 1,
+		crashpoint.AfterStep:     1,
+		crashpoint.InCallingStep: 2, // with one downstream key
+		crashpoint.BeforeCommit:  1,
+	} {
+		t.Run(string(point), func(t *testing.T) {
+			testdb.Each(t, func(t *testing.T, db testdb.Database) {
+				cards := startProvider(t, 0)
+				got := retryAfterDeath(t, role{DB: db, Atomic: true, Provider: cards.url, DieAt: point})
+				cards.mu.Lock()
+				defer cards.mu.Unlock()
+				effects := slices.Concat(rowsOf(t, db, orders)["key"], rowsOf(t, db, reservations)["key"], cards.charges["key"])
+				if got.body != strings.Join(effects, " ") || cards.calls != calls {
+					t.Errorf("the retry got %+v after %d calls to the provider, and the effects are %q", got, cards.calls, effects)
+				}
+			})
+		})
+	}
+}
+
+// retryAfterDeath sends a request to a server that dies of it, and then to a new
+// server. On SQLite that must answer at once, and on PostgreSQL when the lease ends.
+func retryAfterDeath(t *testing.T, r role) answer {
+	prepare(t, r.DB)
+	if r.DB.IsPostgres() {
+		r.Lease = 3 * time.Second
+	}
+	p, held := listen(t), r.Lease
+	first := start(t, r, p.file).ready()
+	sent := time.Now()
+	if got := p.post("key"); got.status != 0 {
+		t.Fatalf("a dying process answered %+v", got)
+	}
+	first.killed()
+	died := time.Now()
+
+	r.DieAt, r.Lease = "", 0
+	start(t, r, p.file).ready()
+	for ; ; time.Sleep(50 * time.Millisecond) {
+		asked, got := time.Now(), p.post("key")
+		switch {
+		case got.stillRunning() && asked.Sub(died) > held:
+			t.Fatalf("a dead process has held the key for more than %v", held)
+		case got.stillRunning():
+		case !got.replayed && time.Since(sent) < held:
+			t.Fatal("the key was given up before its lease ended")
+		default:
+			return got
+		}
+	}
+}
+
 func TestAKillInAMigrationLeavesADatabaseThatOpens(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db testdb.Database) {
 		start(t, role{DB: db, DieAt: crashpoint.InMigration}, nil).killed()
 		prepare(t, db)
 		p := listen(t)
 		start(t, role{DB: db, Atomic: true}, p.file).ready()
-		if got := p.post("key"); !slices.Equal(receipts(t, db)["key"], []string{got.body}) {
+		if got := p.post("key"); !slices.Equal(rowsOf(t, db, orders)["key"], []string{got.body}) {
 			t.Errorf("got %+v", got)
 		}
 	})
@@ -94,7 +130,7 @@ func TestAKillInASweepLosesNoLiveRecord(t *testing.T) {
 		testdb.Must(t, store.Close())
 
 		start(t, role{DB: db, DieAt: crashpoint.InSweep}, listen(t).file).killed()
-		receipts(t, db)
+		rowsOf(t, db, orders)
 		store = db.Open(t)
 		testdb.Eventually(t, "the next sweep ends the job", func() bool {
 			return testdb.Count(t, store.DB(), `SELECT count(*) FROM idemkit_records`) <= 100
@@ -121,7 +157,7 @@ func TestTwoProcessesOnANewDatabaseRunEachKeyOnce(t *testing.T) {
 			})
 		}
 		wg.Wait()
-		rows := receipts(t, db)
+		rows := rowsOf(t, db, orders)
 		for key := range 201 {
 			if n := len(rows[fmt.Sprint(key)]); n != 1 {
 				t.Errorf("key %d ran %d times", key, n)

@@ -37,7 +37,7 @@ func start(t *testing.T, r role, listener *os.File, under ...string) *child {
 	testdb.Must(t, err)
 	under = append(under, os.Args[0])
 	c := &child{t: t, cmd: exec.Command(under[0], under[1:]...)}
-	c.cmd.Env = append(os.Environ(), roleVariable+"="+string(encoded))
+	c.cmd.Env = append(os.Environ(), roleVariable+"="+string(encoded), "GORACE=atexit_sleep_ms=0")
 	c.cmd.ExtraFiles, c.cmd.Stderr = []*os.File{listener}, &c.stderr
 	c.stdin, err = c.cmd.StdinPipe()
 	testdb.Must(t, err)
@@ -114,15 +114,17 @@ func (p port) post(key string) answer {
 	return answer{response.StatusCode, string(body), response.Header.Get("Idempotent-Replayed") != ""}
 }
 
-// prepare creates the app's table, and leaves the database to the children.
+// prepare creates the app's tables, and leaves the database to the children.
 func prepare(t *testing.T, db testdb.Database) {
 	store := db.Open(t)
-	testdb.Exec(t, store.DB(), createOrders)
+	for _, table := range []string{orders, reservations} {
+		testdb.Exec(t, store.DB(), `CREATE TABLE `+table+` (key text, receipt text)`)
+	}
 	testdb.Must(t, store.Close())
 }
 
-// receipts returns the rows by key, once the file has passed its own check.
-func receipts(t *testing.T, db testdb.Database) map[string][]string {
+// rowsOf returns the receipts in table by key, once the file has passed its own check.
+func rowsOf(t *testing.T, db testdb.Database, table string) map[string][]string {
 	t.Helper()
 	store := db.Open(t)
 	defer store.Close()
@@ -132,7 +134,7 @@ func receipts(t *testing.T, db testdb.Database) map[string][]string {
 			t.Errorf("integrity_check: %s, %v", verdict, err)
 		}
 	}
-	rows, err := store.DB().Query(`SELECT key, receipt FROM orders`)
+	rows, err := store.DB().Query(`SELECT key, receipt FROM ` + table)
 	testdb.Must(t, err)
 	defer rows.Close()
 	byKey := map[string][]string{}

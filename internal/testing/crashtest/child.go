@@ -1,0 +1,95 @@
+//go:build unix
+
+package crashtest
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/idemkit/idemkit/internal/crashpoint"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
+	"github.com/idemkit/idemkit/pgstore"
+	"github.com/idemkit/idemkit/sqlitestore"
+)
+
+const roleVariable = "IDEMKIT_TEST_CHILD"
+
+// role is what a child is to do.
+type role struct {
+	DB                                testdb.Database
+	Lease                             time.Duration
+	Atomic, RefuseAbandoned, SkipSync bool
+	DieAt                             crashpoint.Point
+	// Provider, if set, is the URL at which each request charges a card, as a checkout.
+	Provider     string
+	WithoutSteps bool
+	// Seed, if set, makes it a racer of the linearizability check, not a server.
+	Seed uint64
+}
+
+// Insert adds a row to a table whose columns are key and receipt, in the
+// transaction of ctx's request or step.
+type Insert func(ctx context.Context, table, key, receipt string) error
+
+// DataLayer prepares what an atomic server writes through.
+type DataLayer func(testdb.Database, testdb.Store) (Insert, error)
+
+// Main is the TestMain of a package that starts children. It runs the tests or,
+// in a child, a server that writes through layer.
+func Main(m *testing.M, layer DataLayer) {
+	r, isChild := ownRole()
+	if !isChild {
+		m.Run()
+		return
+	}
+	store := r.open()
+	insert, err := layer(r.DB, store)
+	must(err)
+	r.serve(store, insert)
+	fmt.Println("ready")
+	_, _ = io.Copy(io.Discard, os.Stdin) // ends with the parent, however that ends
+}
+
+func ownRole() (r role, isChild bool) {
+	encoded, isChild := os.LookupEnv(roleVariable)
+	if isChild {
+		must(json.Unmarshal([]byte(encoded), &r))
+	}
+	return r, isChild
+}
+
+func (r role) open() testdb.Store {
+	crashpoint.Hook = func(p crashpoint.Point) {
+		if p == r.DieAt {
+			must(syscall.Kill(os.Getpid(), syscall.SIGKILL))
+			select {}
+		}
+	}
+	if !r.DB.IsPostgres() {
+		store, err := sqlitestore.Open(string(r.DB), sqlitestore.Options{SkipSync: r.SkipSync})
+		must(err)
+		return store
+	}
+	db, err := sql.Open("pgx", string(r.DB))
+	must(err)
+	const connections = 4 // Starting them is most of what a short life costs.
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
+	store, err := pgstore.New(context.Background(), db, pgstore.Options{})
+	must(err)
+	return store
+}
+
+func must(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}

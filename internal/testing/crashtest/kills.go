@@ -1,0 +1,237 @@
+//go:build unix
+
+package crashtest
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/idemkit/idemkit/internal/testing/testdb"
+)
+
+var kills = flag.Int("kills", 20, "how many times each test of random kills kills the server")
+
+const (
+	clients = 16
+	// postgresLease is short because a dead process holds its keys that long. On
+	// SQLite it holds none, so there the lease is the default.
+	postgresLease = 900 * time.Millisecond
+)
+
+// Workload is what each request of [KillAtRandom] does.
+type Workload int
+
+const (
+	// Orders writes one row.
+	Orders Workload = iota
+	// Checkouts reserves stock in one step, charges a card in another, and writes
+	// the order. The provider fails 30% of calls after it has charged.
+	Checkouts
+)
+
+// KillAtRandom sends SIGKILL to an atomic server under load, as often as the flag
+// -kills says, on each SQL store. Every key must end with each of its effects once.
+func KillAtRandom(t *testing.T, w Workload) {
+	skipIfShort(t)
+	testdb.Each(t, func(t *testing.T, db testdb.Database) {
+		if got := w.run(t, role{DB: db, Atomic: true}, *kills); got != (faults{}) {
+			t.Errorf("%+v", got)
+		}
+	})
+}
+
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs real processes for several seconds")
+	}
+}
+
+// faults counts what went wrong.
+type faults struct {
+	extraOrders, extraReservations, extraCharges int
+	// lost are the receipts that a retry no longer gets, or that have no row or charge.
+	lost int
+	// stuck are the keys that got no receipt even when the kills were over.
+	stuck int
+	// heldByTheDead are the answers "still running" on SQLite. A client retries a
+	// key only once its last try has ended, so no live process can be running it.
+	heldByTheDead int
+}
+
+func (w Workload) run(t *testing.T, r role, kills int) (got faults) {
+	began := time.Now()
+	prepare(t, r.DB)
+	if r.DB.IsPostgres() {
+		r.Lease = postgresLease
+	}
+	cards := startProvider(t, 0.3)
+	if w == Checkouts {
+		r.Provider = cards.url
+	}
+	p, answered := listen(t), make(chan struct{})
+	var stop atomic.Bool
+	defer stop.Store(true)
+	var wg sync.WaitGroup
+	all := make([]client, clients)
+	for i := range all {
+		all[i] = client{port: p, name: i, answered: answered, receipts: map[string]string{}}
+		wg.Go(func() { all[i].orderUntil(&stop) })
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range kills {
+		server := start(t, r, p.file)
+		server.letLive(random, answered)
+		testdb.Must(t, server.cmd.Process.Kill())
+		server.killed()
+	}
+	stop.Store(true)
+	lease := r.Lease
+	r.Lease = 0 // the default, so that no transaction times out on a loaded machine
+	start(t, r, p.file).ready()
+	wg.Wait()
+	time.Sleep(lease) // Every claim of a dead process is now over.
+	for i := range all {
+		wg.Go(all[i].finish)
+	}
+	wg.Wait()
+
+	ordered, reserved := rowsOf(t, r.DB, orders), rowsOf(t, r.DB, reservations)
+	cards.mu.Lock()
+	defer cards.mu.Unlock()
+	var keys, cut, reruns, replays int
+	for _, c := range all {
+		keys, cut, reruns, replays = keys+len(c.receipts), cut+c.cut, reruns+c.reruns, replays+c.replays
+		got.lost, got.stuck = got.lost+c.lost, got.stuck+c.stuck
+		if !r.DB.IsPostgres() {
+			got.heldByTheDead += c.stillRunning
+		}
+		for key, body := range c.receipts {
+			extra := func(effects []string) int {
+				if !slices.ContainsFunc(effects, func(receipt string) bool { return strings.Contains(body, receipt) }) {
+					got.lost++
+				}
+				return max(0, len(effects)-1)
+			}
+			if got.extraOrders += extra(ordered[key]); w == Checkouts {
+				got.extraReservations += extra(reserved[key])
+				got.extraCharges += extra(cards.charges[key])
+			}
+		}
+	}
+	t.Logf("%s: %d kills in %v cut off %d requests. Of %d keys, %d were taken over and %d were first answered by a replay: %+v",
+		t.Name(), kills, time.Since(began).Round(time.Second), cut, keys, reruns, replays, got)
+	if w == Checkouts {
+		t.Logf("The provider failed %d of %d calls, and made %d charges", cards.failures, cards.calls, len(cards.byKey))
+	}
+	if cut < kills || reruns == 0 {
+		t.Error("too few kills met a request for this to prove anything")
+	}
+	return got
+}
+
+// letLive returns when it is time to kill the server. Most lives are counted in
+// answers, so that a kill is cheap and yet meets a working server on any machine.
+func (c *child) letLive(random *rand.Rand, answered <-chan struct{}) {
+	upTo := func(d time.Duration) { time.Sleep(time.Duration(random.Int64N(int64(d)))) }
+	lot := random.IntN(100)
+	if lot < 10 { // as it starts, while it recovers the file
+		upTo(15 * time.Millisecond)
+		return
+	}
+	c.ready()
+	if lot == 10 { // long enough to meet background work, such as a checkpoint
+		upTo(400 * time.Millisecond)
+	}
+	patience := time.After(time.Minute)
+	for range 1 + random.IntN(2*clients) {
+		select {
+		case <-answered:
+		case <-patience:
+			_ = c.cmd.Process.Kill()
+			c.t.Fatalf("the child does not answer: %v\n%s", c.end(), &c.stderr)
+		}
+	}
+	upTo(time.Millisecond)
+}
+
+// client sends new orders, and retries each until it has a receipt.
+type client struct {
+	port
+	name int
+	// answered hears of each run that ends, if anyone is listening.
+	answered chan<- struct{}
+
+	receipts map[string]string
+	unsure   []retry
+
+	cut, stillRunning, reruns, replays, stuck, lost int
+}
+
+type retry struct {
+	key string
+	due time.Time
+}
+
+func (c *client) orderUntil(stop *atomic.Bool) {
+	for n := 0; !stop.Load(); n++ {
+		next, now := retry{key: fmt.Sprint(c.name, "/", n)}, time.Now()
+		if i := slices.IndexFunc(c.unsure, func(r retry) bool { return r.due.Before(now) }); i >= 0 {
+			next = c.unsure[i]
+			c.unsure = slices.Delete(c.unsure, i, i+1)
+		}
+		switch got := c.try(next.key); {
+		case got.stillRunning():
+			c.stillRunning++
+			c.unsure = append(c.unsure, retry{next.key, time.Now().Add(postgresLease)})
+		case got.status != http.StatusCreated:
+			c.unsure = append(c.unsure, next)
+		}
+	}
+}
+
+func (c *client) try(key string) answer {
+	got := c.post(key)
+	switch {
+	case got.status == 0:
+		c.cut++
+	case got.replayed:
+		c.replays++
+	case !got.stillRunning():
+		select {
+		case c.answered <- struct{}{}:
+		default:
+		}
+	}
+	if got.status == http.StatusCreated {
+		if c.receipts[key] = got.body; strings.HasPrefix(got.body, rerunMark) {
+			c.reruns++
+		}
+	}
+	return got
+}
+
+// finish allows each open order no failure but the provider's, and then asks for every receipt again.
+func (c *client) finish() {
+	for _, r := range c.unsure {
+		got := c.try(r.key)
+		for got.status == http.StatusBadGateway && !got.replayed {
+			got = c.try(r.key)
+		}
+		if got.status != http.StatusCreated {
+			c.stuck++
+		}
+	}
+	for key, receipt := range c.receipts {
+		if c.post(key) != (answer{http.StatusCreated, receipt, true}) {
+			c.lost++
+		}
+	}
+}

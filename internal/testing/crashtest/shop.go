@@ -1,0 +1,106 @@
+//go:build unix
+
+package crashtest
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+
+	"github.com/idemkit/idemkit/adapters/idemhttp"
+	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/crashpoint"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
+)
+
+// The tables have no constraint, so nothing but idemkit stops a second row.
+const (
+	orders       = "orders"
+	reservations = "reservations"
+)
+
+// rerunMark starts the receipt of an order whose key had been abandoned.
+const rerunMark = "rerun "
+
+// shop is a child's handler. Each run makes new receipts, so a replay can be told
+// from a second run.
+type shop struct {
+	role
+	// insert is how the mode writes, and insertAlone commits by itself.
+	insert, insertAlone Insert
+}
+
+// serve starts to take orders, on the listener that the parent holds.
+func (r role) serve(store testdb.Store, atomicInsert Insert) {
+	engine, err := core.New(core.Config{Store: store, Lease: r.Lease, Atomic: r.Atomic, RefuseAbandoned: r.RefuseAbandoned})
+	must(err)
+	listener, err := net.FileListener(os.NewFile(3, "listener"))
+	must(err)
+	s := shop{role: r, insert: atomicInsert, insertAlone: insertThrough(store.DB())}
+	if !r.Atomic {
+		s.insert = s.insertAlone
+	}
+	protect := idemhttp.New(engine, idemhttp.Options{Scope: func(*http.Request) string { return "caller" }})
+	go func() { must(http.Serve(listener, protect(s))) }()
+}
+
+func insertThrough(db core.DBTX) Insert {
+	return func(ctx context.Context, table, key, receipt string) error {
+		_, err := db.ExecContext(ctx, `INSERT INTO `+table+` VALUES ($1, $2)`, key, receipt)
+		return err
+	}
+}
+
+// ServeHTTP answers with the order's receipt, and then those of a checkout's reservation and charge.
+func (s shop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	ctx, receipt := r.Context(), rand.Text()
+	if core.Rerun(ctx) {
+		receipt = rerunMark + receipt
+	}
+	var earlier string
+	var err error
+	if s.Provider != "" {
+		earlier, err = s.reserveAndCharge(ctx, core.Key(ctx))
+	}
+	if err == nil {
+		err = s.insert(ctx, orders, core.Key(ctx), receipt)
+	}
+	switch {
+	case errors.Is(err, errProvider):
+		http.Error(w, err.Error(), http.StatusBadGateway)
+	case err != nil:
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+	default:
+		crashpoint.Reach(crashpoint.InHandler)
+		w.WriteHeader(http.StatusCreated)
+		_, _ = io.WriteString(w, receipt+earlier)
+	}
+}
+
+func (s shop) reserveAndCharge(ctx context.Context, order string) (receipts string, err error) {
+	step, insert := core.Step[string], s.insert
+	if s.WithoutSteps {
+		insert = s.insertAlone
+		step = func(ctx context.Context, _ string, fn func(context.Context, string) (string, error)) (string, error) {
+			return fn(ctx, rand.Text())
+		}
+	}
+	hold, err := step(ctx, "reserve", func(ctx context.Context, _ string) (string, error) {
+		receipt := rand.Text()
+		defer crashpoint.Reach(crashpoint.InWritingStep)
+		return receipt, insert(ctx, reservations, order, receipt)
+	})
+	if err != nil {
+		return "", err
+	}
+	payment, err := step(ctx, "charge", func(ctx context.Context, key string) (string, error) {
+		defer crashpoint.Reach(crashpoint.InCallingStep)
+		return charge(ctx, s.Provider, key, order)
+	})
+	return fmt.Sprint(" ", hold, " ", payment), err
+}
