@@ -15,6 +15,7 @@ import (
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/core/memstore"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
 // These tests run on synctest's clock, so a sleep takes no time. A retry loop
@@ -214,6 +215,31 @@ func TestLease(t *testing.T) {
 			r.fallsQuiet()
 			sent{body: "another"}.to(r.engine).is(r.t, core.Reused)
 			r.retry(core.TakenOver)
+		},
+		"only so many responses wait for their saves": func(r *rig) {
+			do := func(key string, meanwhile func()) error {
+				_, err := core.Do(r.t.Context(), r.engine, core.Call{Scope: "s", Key: key}, func(context.Context) (string, error) {
+					meanwhile()
+					return strings.Repeat("x", 7<<20), nil
+				})
+				return err
+			}
+			r.saveFails.Store(&errDisk)
+			admitted := 0
+			testdb.Must(r.t, do("in flight", func() {
+				for admitted < 20 && do(fmt.Sprint(admitted), func() {}) == nil {
+					admitted++
+				}
+			}))
+			if admitted != 10 { // 64 MiB, and the one that passes it
+				r.t.Errorf("%d were admitted", admitted)
+			}
+			r.retry(core.Refused)
+			r.saveFails.Store(nil)
+			time.Sleep(2 * time.Second)
+			testdb.Must(r.t, do("0", func() { r.t.Error("it ran again") }))
+			is(r.t, do("in flight", func() { r.t.Error("it ran again") }), core.ErrResultGone)
+			r.retry(core.Ran)
 		},
 		"retention counts from the save": func(r *rig) {
 			r.during(201, func() { time.Sleep(time.Hour) }).is(r.t, core.Ran)

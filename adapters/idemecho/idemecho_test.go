@@ -2,8 +2,11 @@ package idemecho_test
 
 import (
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/labstack/echo/v4"
 	"github.com/labstack/echo/v4/middleware"
@@ -85,4 +88,34 @@ func TestOuterHooksRunFreshAndInnerOnesAreStored(t *testing.T) {
 
 func TestBodyLimitGives413(t *testing.T) {
 	serve(t, nil, middleware.BodyLimit("2B")).Do(post.To("/things/one").Chunked()).Refused(413, "idempotency_request_too_large")
+}
+
+// The deprecated Timeout returns while the handler runs on, and echo then gives
+// the handler's context to a later request. The test resets the context itself,
+// because the pool's choice cannot be forced.
+func TestAHandlerWhoseContextIsReusedStoresNoFalseSuccess(t *testing.T) {
+	s, e := adaptertest.NewSite(t, core.Config{}), echo.New()
+	timeout := middleware.TimeoutWithConfig(middleware.TimeoutConfig{Timeout: 200 * time.Millisecond}) //nolint:staticcheck // apps still use it
+	protect := idemecho.New(s.Engine, idemecho.Options{Scope: idemecho.ByAuthorization})
+	entered, reused := make(chan struct{}), make(chan struct{})
+	late := timeout(protect(func(c echo.Context) error {
+		close(entered)
+		<-reused
+		return c.String(201, "late")
+	}))
+	s.Listen(adaptertest.HTTP(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		c := e.NewContext(r, w)
+		if s.Count() > 1 {
+			_ = protect(func(c echo.Context) error { return c.String(201, "retried") })(c)
+			return
+		}
+		_ = late(c)
+		<-entered
+		c.Reset(httptest.NewRequest(http.MethodGet, "/later", nil), httptest.NewRecorder())
+		close(reused)
+	})))
+	request := adaptertest.Post.JSON("")
+	s.Do(request).Fresh(503)
+	s.Event(core.Freed)
+	s.Do(request).Fresh(201).Says("retried")
 }

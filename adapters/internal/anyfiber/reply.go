@@ -110,7 +110,7 @@ func (r *reply) collect(miss bool, capture wire.Capture) wire.Output {
 		out.Body = r.response.Body()
 	}
 	r.readHeaders(len(out.Body) == 0)
-	out.Trailer = r.takeTrailers()
+	out.Trailer = r.readTrailers()
 	if rest == nil && int64(len(out.Body)) <= capture.Limit() {
 		return out
 	}
@@ -127,15 +127,13 @@ func (r *reply) collect(miss bool, capture wire.Capture) wire.Output {
 	return out
 }
 
-// takeTrailers moves them out of the headers, where fasthttp keeps them.
-func (r *reply) takeTrailers() (trailers http.Header) {
-	for name := range strings.SplitSeq(r.after.Get("Trailer"), ",") {
-		if name = http.CanonicalHeaderKey(strings.TrimSpace(name)); r.after[name] != nil {
-			if trailers == nil {
-				trailers = http.Header{}
-			}
-			trailers[name] = r.after[name]
-			delete(r.after, name)
+func (r *reply) readTrailers() (trailers http.Header) {
+	for name := range r.response.Header.Trailers() {
+		if trailers == nil {
+			trailers = http.Header{}
+		}
+		for _, v := range r.response.Header.PeekAll(string(name)) {
+			r.note(trailers, name, v)
 		}
 	}
 	return trailers

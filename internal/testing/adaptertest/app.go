@@ -20,7 +20,18 @@ type Router struct {
 	NetHTTP bool
 	// Stock says that it ships the middleware that [App.Stock] asks for.
 	Stock bool
+	// Decompresses says that it ships middleware that decompresses a request.
+	Decompresses bool
 }
+
+// Side is where middleware goes, as seen from the adapter.
+type Side string
+
+// The sides.
+const (
+	Outside Side = "outside"
+	Inside  Side = "inside"
+)
 
 // Server is a net/http or fasthttp server.
 type Server interface{ Serve(net.Listener) error }
@@ -36,9 +47,17 @@ type App struct {
 	Stock bool
 	// Timeout puts the router's timeout outside the layers, if it is not zero.
 	Timeout time.Duration
+	// TimeoutInside puts it inside them instead.
+	TimeoutInside bool
+	// Decompress puts the router's request decompression on one side of the
+	// layers, if [Router.Decompresses].
+	Decompress Side
 	// Streaming has fiber hand request bodies over as streams, as net/http does.
 	Streaming bool
 }
+
+// TimeoutOn reports whether the app has the router's timeout on that side.
+func (a App) TimeoutOn(side Side) bool { return a.Timeout > 0 && a.TimeoutInside == (side == Inside) }
 
 // Methods are those that an [App] serves.
 var Methods = []string{"GET", "POST", "PUT", "PATCH", "DELETE"}
@@ -75,6 +94,11 @@ type Call interface {
 	// Fail reports an error in the router's idiom. The app renders it as its
 	// status, with its text as a text/plain body.
 	Fail(Failure)
+	// Return gives the router an error that the app does not render. Plain
+	// net/http has no way to, so there it does nothing.
+	Return(error)
+	// StreamWithTrailer is Stream, with a trailer after the body.
+	StreamWithTrailer(status int, body, name, value string)
 }
 
 // Failure is an error with a status.

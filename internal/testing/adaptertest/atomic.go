@@ -133,13 +133,15 @@ var atomicCases = []testCase{
 			Equal(r.T, "the answer", s.Do(request.Key()).String(), bare.Do(request.Key()).String())
 		}
 	}},
-	{"an atomic engine lets a request with no key stream", func(r *rig) {
-		source, feed := io.Pipe()
-		defer feed.Close()
-		s := r.serve(core.Config{Atomic: true}, func(c Call) { c.Stream(200, source) })
-		conn := s.Dial(Head("/things", "Content-Length: 0"))
-		go func() { _, _ = io.WriteString(feed, "first event") }()
-		_, err := conn.Read(make([]byte, 1)) // while the stream is still open
-		must(r.T, err)
-	}},
+	{"an atomic engine lets a request with no key stream", func(r *rig) { streamsWithNoKey(r, core.Config{Atomic: true}) }},
+}
+
+func streamsWithNoKey(r *rig, config core.Config) {
+	source, feed := io.Pipe()
+	defer feed.Close()
+	s := r.serve(config, func(c Call) { c.Stream(200, source) })
+	conn := s.Dial(Head("/things", "Content-Length: 0"))
+	go func() { _, _ = io.WriteString(feed, "first event") }()
+	_, err := conn.Read(make([]byte, 1)) // while the stream is still open
+	must(r.T, err)
 }

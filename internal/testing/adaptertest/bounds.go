@@ -3,6 +3,7 @@ package adaptertest
 import (
 	"io"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 
@@ -41,13 +42,19 @@ func (r *rig) watchSpool() func() {
 		named, err := os.ReadDir(dir)
 		must(r.T, err)
 		Equal(r.T, "temporary files", len(named), 0)
-		open, _ := os.ReadDir("/proc/self/fd") // Linux alone
-		for _, fd := range open {
-			if target, _ := os.Readlink("/proc/self/fd/" + fd.Name()); strings.HasPrefix(target, dir) {
-				r.Fatalf("%s is still open", target)
-			}
+		Equal(r.T, "open temporary files", len(openUnder(dir)), 0)
+	}
+}
+
+// openUnder returns a path to each file of dir that this process has open, on Linux.
+func openUnder(dir string) (paths []string) {
+	open, _ := filepath.Glob("/proc/self/fd/*")
+	for _, path := range open {
+		if target, _ := os.Readlink(path); strings.HasPrefix(target, dir) {
+			paths = append(paths, path)
 		}
 	}
+	return paths
 }
 
 var boundCases = []testCase{
@@ -71,6 +78,24 @@ var boundCases = []testCase{
 		upload(Post.Key("other").With("X-Panic", "1"), 2<<20).Fresh(500)
 		s.Event(core.Freed)
 		clean()
+	}},
+	{"a large JSON body waits on disk, unreadable", func(r *rig) {
+		r.watchSpool()
+		g := r.gate()
+		s := r.serveApp(core.Config{}, App{Layers: []Layer{{}}, Streaming: true, Handler: g.before(func(c Call) { c.Reply(201, digest(c.Body())) })})
+		text := `"` + strings.Repeat("a marker", 1<<18) + `"`
+		running := s.Go(Post.JSON(`{"b":1,"a":` + text + `}`))
+		g.await()
+		for _, path := range openUnder(os.TempDir()) {
+			spooled, err := os.ReadFile(path)
+			must(r.T, err)
+			Equal(r.T, "the file holds the body", len(spooled) > len(text), true)
+			Equal(r.T, "the file is readable", strings.Contains(string(spooled), "marker"), false)
+		}
+		Equal(r.T, "a file is open", len(openUnder(os.TempDir())) == 1, runtime.GOOS == "linux")
+		g.open()
+		first := Receive(r.T, running).Fresh(201).Says(digest(strings.NewReader(`{"b":1,"a":` + text + `}`)))
+		s.Do(Post.JSON(`{"a":` + text + `, "b":1}`).Chunked()).Replays(first)
 	}},
 	{"an endless body is cut off", func(r *rig) {
 		clean := r.watchSpool()

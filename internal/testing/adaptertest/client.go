@@ -62,9 +62,10 @@ func (r Request) With(name string, lines ...string) Request {
 
 // Answer is a response, read to its end.
 type Answer struct {
-	Status int
-	Header http.Header
-	Body   string
+	Status  int
+	Header  http.Header
+	Body    string
+	Trailer http.Header
 	// Err is why there was no response, or why its body broke off.
 	Err error
 
@@ -92,7 +93,7 @@ func (s *Site) read(response *http.Response, err error) Answer {
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	return Answer{response.StatusCode, response.Header, string(body), err, s.t}
+	return Answer{response.StatusCode, response.Header, string(body), response.Trailer, err, s.t}
 }
 
 // Go sends r in the background.

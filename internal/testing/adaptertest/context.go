@@ -56,6 +56,17 @@ var contextCases = []testCase{
 		Equal(r.T, "the result with no key", Receive(r.T, results), core.Event{})
 		Equal(r.T, "events with no key", len(s.events), 0)
 	}},
+	{"Result is false for a request that an atomic engine let pass", func(r *rig) {
+		reported := make(chan bool, 1)
+		s := r.serve(core.Config{Atomic: true}, numbered(), Layer{Func: func(c Call, next func()) {
+			c.SetContext(core.Watch(c.Context()))
+			next()
+			_, ok := core.Result(c.Context())
+			reported <- ok
+		}})
+		s.Do(Post.Method("GET").Key()).Fresh(201)
+		Equal(r.T, "Result", Receive(r.T, reported), false)
+	}},
 	{"outer middleware keeps its cancellation and sees inner values", func(r *rig) {
 		if r.router.Name == "http" {
 			r.Skip("on plain net/http a context travels inwards alone")

@@ -2,9 +2,11 @@ package adaptertest
 
 import (
 	"compress/gzip"
+	"context"
+	"errors"
 	"io"
 	"strings"
-	"time"
+	"sync/atomic"
 
 	"github.com/idemkit/idemkit/core"
 )
@@ -38,17 +40,51 @@ var middlewareCases = []testCase{
 		s.Ran(0)
 		s.Replays(Post.To("/things/own"), 201).Has(keyHeader)
 	}},
-	{"a handler that outlasts an outer timeout is stored", func(r *rig) {
-		hasty := r.serveApp(core.Config{}, App{Timeout: 20 * time.Millisecond, Layers: []Layer{{}}, Handler: func(c Call) {
-			select {
-			case <-c.Context().Done():
-				c.Reply(201, c.Context().Err().Error())
-			case <-r.Context().Done():
+	{"an item of a batch with a key of its own is a request of its own", func(r *rig) {
+		// The items cross a socket, and are then given the batch's context, which
+		// is all that the engine sees of a dispatch inside the process.
+		var (
+			s     *Site
+			batch atomic.Pointer[context.Context]
+		)
+		item, run := Post.To("/things/item").With("X-Item", "1"), numbered()
+		s = r.serve(core.Config{}, func(c Call) {
+			if c.Header("X-Item") != "" {
+				run(c)
+				return
 			}
+			batch.Store(new(c.Context()))
+			c.Reply(201, s.Do(item.Key("shared")).Body+", "+s.Do(item.Key()).Body)
+		}, Layer{Func: func(c Call, next func()) {
+			if c.Header("X-Item") != "" {
+				c.SetContext(*batch.Load())
+			}
+			next()
 		}})
-		must(r.T, hasty.Do(Post.JSON("")).Err) // 503 or 201, as the router's timeout has it
-		hasty.Event(core.Ran)
-		r.serve(core.Config{}, numbered()).Do(Post.JSON("")).Replayed(201).Says("context deadline exceeded")
+		s.Do(Post.Key("one")).Fresh(201).Says("run 1, run 2")
+		s.Do(Post.Key("two")).Fresh(201).Says("run 1, run 3")
+		s.Do(Post.Key("one")).Replayed(201).Says("run 1, run 2")
+	}},
+	{"a key that a proxy folded is one key", func(r *rig) {
+		s := r.serve(core.Config{}, numbered())
+		first := s.Do(Post.Key("1, 1")).Fresh(201)
+		s.Do(Post.Key("1")).Replays(first)
+		s.Do(Post.Key("1,1")).Fresh(201)
+	}},
+	{"the router's decompression works on either side", func(r *rig) {
+		if !r.router.Decompresses {
+			r.Skip("examples/stock covers gin's, and the other routers ship none")
+		}
+		var zipped strings.Builder
+		w := gzip.NewWriter(&zipped)
+		_, err := io.WriteString(w, Post.body)
+		must(r.T, errors.Join(err, w.Close()))
+		for side, plainRetry := range map[Side]int{Outside: 201, Inside: 422} {
+			s := r.serveApp(core.Config{}, App{Decompress: side, Layers: []Layer{{}}, Handler: func(c Call) { c.Stream(201, c.Body()) }})
+			request := Post.Key(string(side))
+			s.Replays(request.JSON(zipped.String()).With("Content-Encoding", "gzip"), 201).Says(Post.body)
+			Equal(r.T, "the status of a plain retry", s.Do(request).Status, plainRetry)
+		}
 	}},
 	{"stock middleware works outside", func(r *rig) {
 		if !r.router.Stock {

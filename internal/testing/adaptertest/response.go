@@ -120,6 +120,21 @@ var responseCases = []testCase{
 		}
 		s.Ran(10)
 	}},
+	{"a trailer reaches the first caller and the replay", func(r *rig) {
+		s := r.serve(core.Config{Atomic: true}, func(c Call) {
+			if c.Header("X-Write") != "" && Insert(c.Context()) != nil {
+				return
+			}
+			c.StreamWithTrailer(201, "done", "X-Checksum", "abc")
+		})
+		ledger, writing := NewLedger(s, r.store), Post.With("X-Write", "1")
+		for _, request := range []Request{Post, Post, writing.Key("w"), writing.Key("w"), Post.Key(), writing.Key()} {
+			a := s.Do(request).Says("done").Has("X-Checksum")
+			Equal(r.T, "the trailer", fmt.Sprint(a.Trailer), "map[X-Checksum:[abc]]")
+		}
+		s.Ran(4)
+		ledger.Holds(2)
+	}},
 	{"an error is rendered once and stored as rendered", func(r *rig) {
 		s := r.serve(core.Config{}, func(c Call) { c.Fail(Failure(askedStatus(c))) })
 		for _, status := range []int{422, 404} {

@@ -1,6 +1,7 @@
 package routers
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"slices"
@@ -16,43 +17,51 @@ import (
 	"github.com/idemkit/idemkit/internal/testing/adaptertest"
 )
 
-const responseCap = 64
+const (
+	responseCap = 64
+	stepRefused = -1 // in place of the run that made a result
+)
 
-// step is one request, and what the handler does if it runs.
-type step struct {
+// turn is one request, and what the handler does if it runs.
+type turn struct {
 	Method, Caller, Key, Path string
 	Body                      int // index into bodies
 	Action                    string
 	Status, Links             int
 	Cookie                    bool
+	// Steps is how many calls of core.Step come first, and Discard follows them.
+	Steps   int
+	Discard bool
 }
 
 // The first two mean the same.
 var bodies = []string{`{"a":1,"b":2}`, `{"b":2, "a":1}`, `{"a":2}`}
 
 // Repeats weight a choice, so that most requests meet an earlier one.
-var steps = rapid.Custom(func(t *rapid.T) step {
+var turns = rapid.Custom(func(t *rapid.T) turn {
 	pick := func(label string, from ...string) string { return rapid.SampledFrom(from).Draw(t, label) }
-	return step{
-		Method: pick("method", "POST", "POST", "POST", "POST", "PATCH", "PUT"),
-		Caller: pick("caller", "alice", "alice", "alice", "bob", ""),
-		Key:    pick("key", "a", "a", `"a"`, "b", "", strings.Repeat("x", 256)),
-		Path:   pick("path", "/things", "/things", "/things", "/things/1", "/nowhere"),
-		Body:   rapid.SampledFrom([]int{0, 0, 0, 1, 2}).Draw(t, "body"),
-		Action: pick("action", "reply", "reply", "stream", "large", "fail", "panic"),
-		Status: rapid.SampledFrom([]int{201, 200, 303, 400, 401, 404, 408, 409, 422, 429, 500}).Draw(t, "status"),
-		Links:  rapid.IntRange(0, 2).Draw(t, "links"),
-		Cookie: rapid.Bool().Draw(t, "cookie"),
+	return turn{
+		Method:  pick("method", "POST", "POST", "POST", "POST", "PATCH", "PUT"),
+		Caller:  pick("caller", "alice", "alice", "alice", "bob", ""),
+		Key:     pick("key", "a", "a", `"a"`, "b", "", strings.Repeat("x", 256)),
+		Path:    pick("path", "/things", "/things", "/things", "/things/1", "/nowhere"),
+		Body:    rapid.SampledFrom([]int{0, 0, 0, 1, 2}).Draw(t, "body"),
+		Action:  pick("action", "reply", "reply", "stream", "large", "fail", "panic"),
+		Status:  rapid.SampledFrom([]int{201, 200, 303, 400, 401, 404, 408, 409, 422, 429, 500}).Draw(t, "status"),
+		Links:   rapid.IntRange(0, 2).Draw(t, "links"),
+		Cookie:  rapid.Bool().Draw(t, "cookie"),
+		Steps:   rapid.SampledFrom([]int{0, 0, 1, 2}).Draw(t, "steps"),
+		Discard: rapid.IntRange(0, 9).Draw(t, "discard") == 9,
 	}
 })
 
 // withRetries mixes in repeats of earlier requests, on which the handler would
 // act differently.
-func withRetries(t *rapid.T, firsts []step) (all []step) {
+func withRetries(t *rapid.T, firsts []turn) (all []turn) {
 	for _, s := range firsts {
 		all = append(all, s)
-		retry, other := rapid.SampledFrom(all).Draw(t, "retried"), steps.Draw(t, "behaviour")
-		retry.Action, retry.Status = other.Action, other.Status
+		retry, other := rapid.SampledFrom(all).Draw(t, "retried"), turns.Draw(t, "behaviour")
+		retry.Action, retry.Status, retry.Steps, retry.Discard = other.Action, other.Status, other.Steps, other.Discard
 		all = append(all, retry)
 	}
 	return all
@@ -63,10 +72,12 @@ func withRetries(t *rapid.T, firsts []step) (all []step) {
 type outcome struct {
 	Status                    int
 	Body, Links, Cookie, Ours string
-	Replayed, Foreign         bool
+	// Steps has, for each step, the run that made its result.
+	Steps             string
+	Replayed, Foreign bool
 }
 
-func (s step) outcome(run int) outcome {
+func (s turn) outcome(run int) outcome {
 	o := outcome{Status: s.Status, Body: fmt.Sprint("run ", run), Links: strings.Repeat("</a>", s.Links)}
 	if s.Cookie {
 		o.Cookie = "a=1"
@@ -82,7 +93,17 @@ func (s step) outcome(run int) outcome {
 	return o
 }
 
-func (s step) perform(c adaptertest.Call, run int) {
+func (s turn) perform(c adaptertest.Call, run int) {
+	for i := range s.Steps {
+		madeIn, err := core.Step(c.Native(), fmt.Sprint("step ", i), func(context.Context, string) (int, error) { return run, nil })
+		if err != nil {
+			madeIn = stepRefused
+		}
+		c.AddHeader("X-Steps", fmt.Sprint(madeIn))
+	}
+	if s.Discard {
+		core.Discard(c.Native())
+	}
 	for range s.Links {
 		c.AddHeader("Link", "</a>")
 	}
@@ -109,22 +130,34 @@ type model struct {
 	policy  core.Policy
 	records map[[2]string]record
 	runs    int
-	// abandoned has the request that alone may use each such key.
-	abandoned map[[2]string]string
 }
 
+// record is a done key, or without an outcome an abandoned one.
 type record struct {
 	request string
 	outcome outcome
+	steps   []string
 }
 
-func (m *model) serve(s step) outcome {
+func (m *model) serve(s turn) outcome {
+	var kept record
 	run := func() outcome {
 		if s.Path == "/nowhere" {
 			return outcome{Status: 404, Foreign: true}
 		}
 		m.runs++
-		return s.outcome(m.runs)
+		madeIn := m.runs
+		if !slices.Contains(m.policy.Methods, s.Method) {
+			madeIn = stepRefused
+		}
+		for len(kept.steps) < s.Steps {
+			kept.steps = append(kept.steps, fmt.Sprint(madeIn))
+		}
+		o := s.outcome(m.runs)
+		if !o.Foreign {
+			o.Steps = strings.Join(kept.steps[:s.Steps], ",")
+		}
+		return o
 	}
 	switch {
 	case s.Key == "" || !slices.Contains(m.policy.Methods, s.Method):
@@ -141,21 +174,24 @@ func (m *model) serve(s step) outcome {
 		s.Body = 0
 	}
 	id, request := [2]string{s.Caller, s.Key}, s.Method+s.Path+strconv.Itoa(s.Body)
-	if kept, ok := m.records[id]; ok && kept.request == request {
-		return kept.outcome
-	} else if ok || m.abandoned[id] != "" && m.abandoned[id] != request {
+	kept, known := m.records[id]
+	switch {
+	case known && kept.request != request:
 		return outcome{Status: m.policy.Reused.Status, Ours: m.policy.Reused.Code}
+	case kept.outcome != outcome{}:
+		return kept.outcome
 	}
 	first := run()
-	if first.Foreign && first.Status == 500 && m.policy.ShouldStore(500) {
-		m.abandoned[id] = request
-	}
-	if replay := first; !first.Foreign && m.policy.ShouldStore(first.Status) {
+	panicked, began := first.Foreign && first.Status == 500, len(kept.steps) > 0
+	switch replay := first; {
+	case !first.Foreign && !s.Discard && m.policy.ShouldStore(first.Status) && (first.Status < 500 || !began):
 		replay.Replayed, replay.Cookie = true, ""
 		if len(first.Body) > responseCap {
 			replay = outcome{Status: 410, Ours: "idempotency_response_unavailable"}
 		}
-		m.records[id] = record{request, replay}
+		m.records[id] = record{request: request, outcome: replay}
+	case began, panicked && m.policy.ShouldStore(500):
+		m.records[id] = record{request: request, steps: kept.steps}
 	}
 	return first
 }
@@ -167,6 +203,7 @@ func seen(a adaptertest.Answer, want outcome) outcome {
 	case want.Ours != "" && strings.Contains(a.Body, `"code":"`+want.Ours+`"`):
 		o.Ours = want.Ours
 	case !want.Foreign:
+		o.Steps = strings.Join(a.Header["X-Steps"], ",")
 		o.Body, o.Links, o.Cookie = a.Body, strings.Join(a.Header["Link"], ""), a.Header.Get("Set-Cookie")
 	}
 	return o
@@ -177,7 +214,7 @@ func TestEveryRouterAgreesWithTheModel(t *testing.T) {
 		adaptertest.Equal(t, "setting the seed", seed.Value.Set("1"), nil)
 	}
 	policies := []core.Policy{core.QX(), core.Rumo(), core.IETF(), core.Stripe()}
-	var current atomic.Pointer[step]
+	var current atomic.Pointer[turn]
 	runs := make([]atomic.Int64, len(All))
 	sites := make([][]*adaptertest.Site, len(policies))
 	for p, policy := range policies {
@@ -195,11 +232,11 @@ func TestEveryRouterAgreesWithTheModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		round++ // callers are new in each round, so the stores need not be
 		p := rapid.IntRange(0, len(policies)-1).Draw(t, "policy")
-		m := model{policy: policies[p], records: map[[2]string]record{}, abandoned: map[[2]string]string{}}
+		m := model{policy: policies[p], records: map[[2]string]record{}}
 		for i := range runs {
 			runs[i].Store(0)
 		}
-		for _, s := range withRetries(t, rapid.SliceOfN(steps, 2, 4).Draw(t, "steps")) {
+		for _, s := range withRetries(t, rapid.SliceOfN(turns, 2, 4).Draw(t, "turns")) {
 			current.Store(&s)
 			want := m.serve(s)
 			if want.Replayed {
@@ -223,7 +260,7 @@ func TestEveryRouterAgreesWithTheModel(t *testing.T) {
 	adaptertest.Equal(t, "some request was a retry", replays > 0, true)
 }
 
-func (s step) request(round int) adaptertest.Request {
+func (s turn) request(round int) adaptertest.Request {
 	r := adaptertest.Post.Method(s.Method).To(s.Path).JSON(bodies[s.Body]).Key().With("Authorization")
 	if s.Key != "" {
 		r = r.Key(s.Key)

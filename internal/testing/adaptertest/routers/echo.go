@@ -11,7 +11,7 @@ import (
 )
 
 // Echo is echo v4.
-var Echo = adaptertest.Router{Name: "echo", NetHTTP: true, Stock: true, Build: func(app adaptertest.App) adaptertest.Server {
+var Echo = adaptertest.Router{Name: "echo", NetHTTP: true, Stock: true, Decompresses: true, Build: func(app adaptertest.App) adaptertest.Server {
 	e := echo.New()
 	e.Logger.SetOutput(io.Discard)
 	e.HTTPErrorHandler = func(err error, c echo.Context) {
@@ -25,9 +25,15 @@ var Echo = adaptertest.Router{Name: "echo", NetHTTP: true, Stock: true, Build: f
 		logger := middleware.RequestLoggerConfig{HandleError: true, LogValuesFunc: func(echo.Context, middleware.RequestLoggerValues) error { return nil }}
 		e.Use(middleware.Gzip(), middleware.RequestLoggerWithConfig(logger), middleware.RequestID(), middleware.CORS(), middleware.RateLimiter(limit))
 	}
-	if app.Timeout > 0 {
-		e.Use(middleware.ContextTimeout(app.Timeout))
+	side := func(side adaptertest.Side) {
+		if app.TimeoutOn(side) {
+			e.Use(middleware.ContextTimeout(app.Timeout))
+		}
+		if app.Decompress == side {
+			e.Use(middleware.Decompress())
+		}
 	}
+	side(adaptertest.Outside)
 	for _, l := range app.Layers {
 		if l.Engine != nil {
 			skip := func(c echo.Context) bool { return c.Request().URL.Path == l.SkipPath }
@@ -41,6 +47,7 @@ var Echo = adaptertest.Router{Name: "echo", NetHTTP: true, Stock: true, Build: f
 			}
 		})
 	}
+	side(adaptertest.Inside)
 	routes("*", func(method, path string) {
 		e.Add(method, path, func(c echo.Context) error { return echoCall(c.Response(), c).run(app.Handler) })
 	})

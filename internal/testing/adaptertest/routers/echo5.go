@@ -11,7 +11,7 @@ import (
 )
 
 // Echo5 is echo v5.
-var Echo5 = adaptertest.Router{Name: "echo5", NetHTTP: true, Stock: true, Build: func(app adaptertest.App) adaptertest.Server {
+var Echo5 = adaptertest.Router{Name: "echo5", NetHTTP: true, Stock: true, Decompresses: true, Build: func(app adaptertest.App) adaptertest.Server {
 	e := echo.NewWithConfig(echo.Config{Logger: slog.New(slog.DiscardHandler), HTTPErrorHandler: func(c *echo.Context, err error) {
 		if !render(echoCall(c.Response(), c), err) {
 			echo.DefaultHTTPErrorHandler(false)(c, err)
@@ -24,9 +24,15 @@ var Echo5 = adaptertest.Router{Name: "echo5", NetHTTP: true, Stock: true, Build:
 		e.Use(middleware.RateLimiter(middleware.NewRateLimiterMemoryStoreWithConfig(
 			middleware.RateLimiterMemoryStoreConfig{Rate: 1e-6, Burst: adaptertest.RateLimit})))
 	}
-	if app.Timeout > 0 {
-		e.Use(middleware.ContextTimeout(app.Timeout))
+	side := func(side adaptertest.Side) {
+		if app.TimeoutOn(side) {
+			e.Use(middleware.ContextTimeout(app.Timeout))
+		}
+		if app.Decompress == side {
+			e.Use(middleware.Decompress())
+		}
 	}
+	side(adaptertest.Outside)
 	for _, l := range app.Layers {
 		adapter := func(next echo.HandlerFunc) echo.HandlerFunc {
 			return func(c *echo.Context) (err error) {
@@ -42,6 +48,7 @@ var Echo5 = adaptertest.Router{Name: "echo5", NetHTTP: true, Stock: true, Build:
 		}
 		e.Use(adapter)
 	}
+	side(adaptertest.Inside)
 	routes("*", func(method, path string) {
 		e.Add(method, path, func(c *echo.Context) error { return echoCall(c.Response(), c).run(app.Handler) })
 	})

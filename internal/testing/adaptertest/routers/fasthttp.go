@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"mime/multipart"
+	"strings"
 
 	"github.com/valyala/fasthttp"
 
@@ -54,4 +55,12 @@ func (c *fastCall) Reply(status int, body string) {
 func (c *fastCall) Stream(status int, body io.Reader) {
 	c.fast.SetStatusCode(status)
 	c.fast.SetBodyStream(body, -1)
+}
+
+func (c *fastCall) Return(err error) { c.err = err }
+
+func (c *fastCall) StreamWithTrailer(status int, body, name, value string) {
+	c.err = c.fast.Response.Header.AddTrailer(name)
+	c.AddHeader(name, value)
+	c.Stream(status, strings.NewReader(body))
 }

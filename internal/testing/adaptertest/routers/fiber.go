@@ -33,7 +33,7 @@ var Fiber = adaptertest.Router{Name: "fiber", Stock: true, Build: func(app adapt
 		f.Use(logger.New(logger.Config{Output: io.Discard}), requestid.New(), cors.New(), compress.New(),
 			limiter.New(limiter.Config{Max: adaptertest.RateLimit, Expiration: time.Hour}))
 	}
-	if app.Timeout > 0 {
+	if app.TimeoutOn(adaptertest.Outside) {
 		f.Use(timeout.NewWithContext((*fiber.Ctx).Next, app.Timeout))
 	}
 	for _, l := range app.Layers {
@@ -43,6 +43,9 @@ var Fiber = adaptertest.Router{Name: "fiber", Stock: true, Build: func(app adapt
 		}
 		skip := func(c *fiber.Ctx) bool { return c.Path() == l.SkipPath }
 		f.Use(idemfiber.New(l.Engine, idemfiber.Options{Scope: idemfiber.ByAuthorization, Skip: skip}))
+	}
+	if app.TimeoutOn(adaptertest.Inside) {
+		f.Use(timeout.NewWithContext((*fiber.Ctx).Next, app.Timeout))
 	}
 	routes("*", func(method, path string) {
 		f.Add(method, path, func(c *fiber.Ctx) error { return call(c).run(app.Handler) })

@@ -32,7 +32,7 @@ var Fiber3 = adaptertest.Router{Name: "fiber3", Stock: true, Build: func(app ada
 		f.Use(logger.New(logger.Config{Stream: io.Discard}), requestid.New(), cors.New(), compress.New())
 		f.Use(limiter.New(limiter.Config{Max: adaptertest.RateLimit, Expiration: time.Hour}))
 	}
-	if app.Timeout > 0 {
+	if app.TimeoutOn(adaptertest.Outside) {
 		f.Use(timeout.New(fiber.Ctx.Next, timeout.Config{Timeout: app.Timeout}))
 	}
 	for _, l := range app.Layers {
@@ -44,6 +44,9 @@ var Fiber3 = adaptertest.Router{Name: "fiber3", Stock: true, Build: func(app ada
 			})
 		}
 		f.Use(layer)
+	}
+	if app.TimeoutOn(adaptertest.Inside) {
+		f.Use(timeout.New(fiber.Ctx.Next, timeout.Config{Timeout: app.Timeout}))
 	}
 	routes("*", func(method, path string) {
 		f.Add([]string{method}, path, func(c fiber.Ctx) error { return fiber3Call(c).run(app.Handler) })

@@ -1,6 +1,7 @@
 package routers
 
 import (
+	"context"
 	"io"
 	"net/http"
 
@@ -26,6 +27,16 @@ var Gin = adaptertest.Router{Name: "gin", NetHTTP: true, Build: func(app adapter
 		g.Use(func(c *gin.Context) {
 			l.Func(ginCall(c), c.Next)
 			c.Abort()
+		})
+	}
+	if app.TimeoutInside { // gin ships none, so this is the usual home-made one
+		g.Use(func(c *gin.Context) {
+			ctx, cancel := context.WithTimeout(c.Request.Context(), app.Timeout)
+			defer cancel()
+			c.Request = c.Request.WithContext(ctx)
+			if c.Next(); ctx.Err() != nil && !c.Writer.Written() {
+				c.AbortWithStatus(http.StatusGatewayTimeout)
+			}
 		})
 	}
 	routes("*rest", func(method, path string) {

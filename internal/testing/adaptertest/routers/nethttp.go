@@ -6,6 +6,7 @@ import (
 	"mime/multipart"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/idemkit/idemkit/adapters/idemhttp"
 	"github.com/idemkit/idemkit/internal/testing/adaptertest"
@@ -25,6 +26,9 @@ func ServeMux(adapter func(adaptertest.Layer, http.Handler) http.Handler) adapte
 			mux.HandleFunc(method+" "+path, func(w http.ResponseWriter, r *http.Request) { app.Handler(&httpCall{w: w, r: r}) })
 		})
 		var h http.Handler = mux
+		if app.TimeoutInside {
+			h = http.TimeoutHandler(h, app.Timeout, "")
+		}
 		for _, l := range slices.Backward(app.Layers) {
 			next := h
 			if l.Engine != nil {
@@ -48,7 +52,7 @@ func ServeMux(adapter func(adaptertest.Layer, http.Handler) http.Handler) adapte
 }
 
 func withTimeout(app adaptertest.App, h http.Handler) adaptertest.Server {
-	if app.Timeout > 0 {
+	if app.Timeout > 0 && !app.TimeoutInside {
 		h = http.TimeoutHandler(h, app.Timeout, "")
 	}
 	return adaptertest.HTTP(h)
@@ -124,6 +128,14 @@ func (c *httpCall) Fail(f adaptertest.Failure) {
 	if c.err = f; c.router == nil {
 		render(c, f)
 	}
+}
+
+func (c *httpCall) Return(err error) { c.err = err }
+
+func (c *httpCall) StreamWithTrailer(status int, body, name, value string) {
+	c.AddHeader("Trailer", name)
+	c.Stream(status, strings.NewReader(body))
+	c.AddHeader(name, value)
 }
 
 type flushing struct{ w http.ResponseWriter }
