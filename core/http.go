@@ -25,6 +25,7 @@ type request struct {
 	// meets an engine twice is told from another inside it.
 	keyLine string
 	body    body
+	fields  [2]wire.Field // room for the headers of most responses
 
 	// handlerCtx is the handler's context, and endHandler, if set, cancels it.
 	handlerCtx context.Context
@@ -90,7 +91,7 @@ func (e *Engine) serve(x wire.Exchange) bool {
 	x.Attach(&r.unit)
 	defer func() {
 		r.body.close()
-		r.x = nil // A retried save keeps r, and must not keep the router's buffers.
+		r.x, r.fields = nil, [2]wire.Field{} // A retried save keeps r, and must not keep the router's buffers.
 		r.end(r.claim.ID)
 	}()
 
@@ -186,7 +187,7 @@ func (r *request) deliver(out wire.Output) {
 
 	switch out.Ending {
 	case wire.Buffered:
-		response, firstOnly := responseOf(out)
+		response, firstOnly := r.responseOf(out)
 		if problem := r.conclude(out, &response); problem != nil {
 			r.refuse(problem)
 		} else {
@@ -276,7 +277,7 @@ func (c *capture) Overflow(head wire.Output) (wire.Response, bool) {
 	if r.stores(head) {
 		r.conclude(head, nil)
 	}
-	response, firstOnly := responseOf(head)
+	response, firstOnly := r.responseOf(head)
 	return r.finalize(response, firstOnly), true
 }
 

@@ -12,8 +12,8 @@ import (
 
 // responseOf turns a handler's output into the response that it stands for
 // on every router, and sets apart the headers that only the first caller gets.
-func responseOf(out wire.Output) (stored wire.Response, firstOnly []wire.Field) {
-	stored = wire.Response{Status: out.Status, Body: out.Body, Header: make([]wire.Field, 0, len(out.After)+1)}
+func (r *request) responseOf(out wire.Output) (stored wire.Response, firstOnly []wire.Field) {
+	stored = wire.Response{Status: out.Status, Body: out.Body, Header: r.fields[:0]}
 	if out.Status == http.StatusNoContent || out.Status == http.StatusNotModified {
 		stored.Body = nil
 	}
