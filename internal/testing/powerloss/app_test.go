@@ -37,6 +37,8 @@ const (
 	plainWrite route = "plain"
 	// ballast fills the WAL and not the database, so that checkpoints come soon and images stay small.
 	ballast route = "ballast"
+	// readiness answers 201 if the store says that it is ready.
+	readiness route = "ready"
 )
 
 func routeOf(key string) route {
@@ -46,7 +48,7 @@ func routeOf(key string) route {
 
 func (r route) atomic() bool   { return r == atomicOrder || r == atomicCheckout }
 func (r route) hasSteps() bool { return r == defaultCheckout || r == atomicCheckout }
-func (r route) keyed() bool    { return r != plainWrite && r != ballast }
+func (r route) keyed() bool    { return r != plainWrite && r != ballast && r != readiness }
 
 // note is what a server tells the trace, at the moment that it happens.
 type note struct {
@@ -128,6 +130,8 @@ func (a *app) handle(w http.ResponseWriter, r *http.Request) {
 	case err != nil:
 	case r.Header.Get(failHeader) != "":
 		err = errors.New("failed as asked")
+	case routeOf(key) == readiness:
+		err = a.Ready(ctx)
 	case routeOf(key) == ballast:
 		_, err = a.DB().ExecContext(ctx, `UPDATE ballast SET content = randomblob(100000)`)
 	default:

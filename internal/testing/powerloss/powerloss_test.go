@@ -17,9 +17,8 @@ import (
 )
 
 var (
-	images   = flag.Int("images", 0, "how many images to check over all scenarios, in place of the short run")
-	seed     = flag.Uint64("seed", 1, "decides the requests, the cuts and the fate of each page, but not the servers' timing")
-	failures = flag.Bool("failures", false, "also run the scenarios in which a sync fails")
+	images = flag.Int("images", 0, "how many images to check over all scenarios, in place of the short run")
+	seed   = flag.Uint64("seed", 1, "decides the requests, the cuts and the fate of each page, but not the servers' timing")
 )
 
 const (
@@ -49,6 +48,7 @@ var scenarios = []scenario{
 	{name: "a WAL sync fails before a kill", fault: oneWALSync, restart: afterKill},
 	{name: "a WAL sync fails before a shutdown", fault: oneWALSync, restart: afterShutdown},
 	{name: "a WAL sync fails with a kill", fault: oneWALSync, restart: afterKillInSync, inShortRun: true},
+	{name: "a WAL sync fails with a kill of one of two processes", fault: oneWALSync, restart: afterKillInSync, processes: 2},
 	{name: "a WAL header sync fails", fault: walHeaderSync},
 	{name: "a WAL header sync fails before a kill", fault: walHeaderSync, restart: afterKill},
 	{name: "every WAL sync fails", fault: everyWALSync},
@@ -58,6 +58,8 @@ var scenarios = []scenario{
 	{name: "a database sync fails before a kill", fault: oneDatabaseSync, restart: afterKill, inShortRun: true},
 	{name: "a database sync fails before a shutdown", fault: oneDatabaseSync, restart: afterShutdown},
 	{name: "a database sync fails with a kill", fault: oneDatabaseSync, restart: afterKillInSync},
+	{name: "a database sync fails with a kill of one of two processes", fault: oneDatabaseSync, restart: afterKillInSync, processes: 2},
+	{name: "a database sync fails in a shutdown", fault: oneDatabaseSync, restart: afterFailingShutdown},
 }
 
 // totals is what a run has checked.
@@ -69,6 +71,7 @@ type totals struct {
 func (a *totals) add(b totals) {
 	a.traces, a.images, a.faulty, a.replays = a.traces+b.traces, a.images+b.images, a.faulty+b.faulty, a.replays+b.replays
 	a.checkpoints, a.walStarts, a.failedSyncs = a.checkpoints+b.checkpoints, a.walStarts+b.walStarts, a.failedSyncs+b.failedSyncs
+	a.largestWAL = max(a.largestWAL, b.largestWAL)
 	for kind, n := range b.notes {
 		a.notes[kind] += n
 	}
@@ -77,9 +80,9 @@ func (a *totals) add(b totals) {
 func (a *totals) String() string {
 	return fmt.Sprintf("%d images, %d of them faulty, replayed %d responses. Their %d traces held %d acknowledged responses, "+
 		"%d sent after a failed save, %d keys and results of steps, %d writes through DB(), %d sweeps, %d checkpoints, "+
-		"%d starts of the WAL and %d failed syncs",
+		"%d starts of the WAL and %d failed syncs. The largest WAL had %d MiB",
 		a.images, a.faulty, a.replays, a.traces, a.notes[acknowledged], a.notes[unsaved], a.notes[stepSaw], a.notes[committed],
-		a.notes[swept], a.checkpoints, a.walStarts, a.failedSyncs)
+		a.notes[swept], a.checkpoints, a.walStarts, a.failedSyncs, a.largestWAL>>20)
 }
 
 func TestAPowerCutLosesNothing(t *testing.T) {
@@ -90,7 +93,7 @@ func TestAPowerCutLosesNothing(t *testing.T) {
 	t.Cleanup(func() { t.Logf("In %v, %v", time.Since(start).Round(time.Second), &all) })
 	each := cmp.Or((*images+len(scenarios)-1)/len(scenarios), shortRunImages)
 	for i, s := range scenarios {
-		if *images == 0 && !s.inShortRun || s.fault != noFault && !*failures {
+		if *images == 0 && !s.inShortRun {
 			continue
 		}
 		t.Run(s.name, func(t *testing.T) {

@@ -60,6 +60,7 @@ func (e event) startsWAL() bool {
 type tally struct {
 	// checkpoints are the syncs of the database that followed writes to it.
 	checkpoints, walStarts, failedSyncs int
+	largestWAL                          int
 	notes                               [noteKinds]int
 }
 
@@ -171,6 +172,9 @@ func (r *recorder) perform(e event) (err error) {
 	}
 	if r.lastWrite[e.file] = &e; e.startsWAL() {
 		r.tally.walStarts++
+	}
+	if e.file == wal {
+		r.tally.largestWAL = max(r.tally.largestWAL, e.offset+len(e.data))
 	}
 	_, err = r.files[e.file].WriteAt(e.data, int64(e.offset))
 	return err

@@ -3,18 +3,14 @@
 package powerloss
 
 import (
-	"context"
 	"fmt"
-	"io"
 	"math/rand/v2"
-	"net"
-	"net/http"
 	"os"
 	"path/filepath"
-	"sync"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -22,11 +18,8 @@ import (
 	"github.com/idemkit/idemkit/sqlitestore"
 )
 
-const (
-	clients = 8
-	// expiredRecords are in the database at the start, for the sweep.
-	expiredRecords = 100
-)
+// expiredRecords are in the database at the start, for the sweep.
+const expiredRecords = 100
 
 // scenario is what happens while a trace is recorded.
 type scenario struct {
@@ -53,7 +46,7 @@ const (
 	everyWALSync
 )
 
-// restart says how the first server is replaced, with no reboot: the page cache
+// restart says how the servers are replaced, with no reboot: the page cache
 // then still holds what a failed sync dropped.
 type restart int
 
@@ -61,8 +54,11 @@ const (
 	noRestart restart = iota
 	afterKill
 	afterShutdown
-	// afterKillInSync gives the server no time to act on the failure.
+	// afterKillInSync gives the server no time to act on the failure. If there
+	// is a second server, the first is at once replaced beside it.
 	afterKillInSync
+	// afterFailingShutdown arms the fault as the shutdown begins.
+	afterFailingShutdown
 )
 
 // recording is a trace, and the database as it was before.
@@ -72,92 +68,144 @@ type recording struct {
 	tally   tally
 }
 
+// take is one run of a scenario.
+type take struct {
+	scenario
+	t         *testing.T
+	random    *rand.Rand
+	disk      *recorder
+	load      load
+	listeners []*os.File
+	servers   []*server
+	// armed lets the fault strike, and struck is the process that it struck.
+	armed  atomic.Bool
+	struck atomic.Int64
+}
+
 // record runs the scenario until its trace holds all that it is meant to.
 func (s scenario) record(t *testing.T, random *rand.Rand) recording {
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	testdb.Must(t, err)
+	defer os.RemoveAll(dir)
 	s.role.Path = filepath.Join(dir, "test.db")
 	initial := prepare(t, s.role.Path)
-	disk := &recorder{path: s.role.Path, untold: map[descriptor]bool{}}
-	var armed atomic.Bool
-	disk.fails = func(pid int, file fileID) bool {
-		fails := armed.Load() && s.fault.strikes(file, disk.lastWrite[file], disk.tally.failedSyncs)
-		if fails && s.restart == afterKillInSync {
-			_ = unix.Kill(pid, unix.SIGKILL)
-		}
-		return fails
-	}
-	now := func() (so tally) {
-		disk.locked(func() { so = disk.tally })
-		return so
-	}
-	until := func(what string, holds func(tally) bool) {
-		t.Helper()
-		testdb.Eventually(t, what, func() bool { return t.Failed() || holds(now()) })
-	}
-	// reuse waits for the store, at its own pace, to copy the WAL and start it again.
-	reuse := func() {
-		t.Helper()
-		from := now()
-		until("a checkpoint ends", func(so tally) bool {
-			from.walStarts = so.walStarts
-			return so.checkpoints > from.checkpoints && so.notes[acknowledged] > from.notes[acknowledged]+20
-		})
-		until("the WAL is reused", func(so tally) bool { return so.walStarts > from.walStarts })
-		from = now()
-		until("the new WAL holds answers", func(so tally) bool { return so.notes[acknowledged] > from.notes[acknowledged]+20 })
-	}
-
-	l := load{only: s.only}
-	var servers []*server
-	var listeners []*os.File
+	k := &take{scenario: s, t: t, random: random, load: load{only: s.only}}
+	k.disk = &recorder{path: s.role.Path, fails: k.fails, untold: map[descriptor]bool{}}
 	for range max(1, s.processes) {
-		listeners = append(listeners, l.listen(t))
-		servers = append(servers, startServer(t, s.role, listeners[len(servers)], disk))
+		k.listeners = append(k.listeners, k.load.listen(t))
 	}
-	stop := l.start(random.Uint64())
+	k.startServers()
+	stop := k.load.start(random.Uint64())
 	defer stop()
 	if s.fault == noFault {
-		reuse()
-		until("the sweep has run", func(so tally) bool { return so.notes[swept] > 0 })
+		k.awaitReuse()
+		k.await("the sweep has run", func(so tally) bool { return so.notes[swept] > 0 })
 	} else {
-		if random.IntN(2) == 0 { // Under a hole there are then old frames, and not zeros.
-			reuse()
-		}
-		enough := now().notes[acknowledged] + 20 + random.IntN(60)
-		until("there are answers to lose", func(so tally) bool { return so.notes[acknowledged] > enough })
-		armed.Store(true)
-		until("a sync fails", func(so tally) bool { return so.failedSyncs > 0 })
-	}
-	if s.fault != noFault && s.restart != afterKillInSync {
-		// The store may repair itself or refuse, so this waits for either.
-		from, refusals, soon := now(), l.refusals.Load(), 1+random.IntN(60)
-		until("the load has gone on", func(so tally) bool {
-			acknowledgements, refused := so.notes[acknowledged]-from.notes[acknowledged], int(l.refusals.Load()-refusals)
-			if s.restart != noRestart {
-				return acknowledgements+refused > soon
-			}
-			return refused > 200 || acknowledgements > 100 && so.walStarts >= from.walStarts+2
-		})
+		k.strike()
+		k.goOn()
 	}
 	if s.restart != noRestart {
 		if s.restart == afterShutdown {
-			servers[0].shutDown()
+			k.servers[0].shutDown()
 		}
-		for i := range servers {
-			servers[i].kill()
-		}
-		for i := range servers {
-			servers[i] = startServer(t, s.role, listeners[i], disk)
-		}
-		reuse()
+		k.killServers()
+		k.startServers()
+		k.awaitReuse()
 	}
 	stop()
-	for _, server := range servers {
-		server.kill()
+	k.killServers()
+	testdb.Must(t, k.disk.finish(initial))
+	if logged := k.servers[0].stderr.String(); s.fault != noFault && s.restart == noRestart && !strings.Contains(logged, "fix=") {
+		t.Errorf("the failed sync was not logged with its fix: %q", logged)
 	}
-	testdb.Must(t, disk.finish(initial))
-	return recording{initial, disk.trace, disk.tally}
+	return recording{initial, k.disk.trace, k.disk.tally}
+}
+
+func (k *take) startServers() {
+	k.servers = nil
+	for _, listener := range k.listeners {
+		k.servers = append(k.servers, startServer(k.t, k.role, listener, k.disk))
+	}
+}
+
+func (k *take) killServers() {
+	for _, s := range k.servers {
+		s.kill()
+	}
+}
+
+func (k *take) tally() (so tally) {
+	k.disk.locked(func() { so = k.disk.tally })
+	return so
+}
+
+func (k *take) await(what string, holds func(tally) bool) {
+	k.t.Helper()
+	testdb.Eventually(k.t, what, func() bool { return slices.ContainsFunc(k.servers, (*server).hasFailed) || holds(k.tally()) })
+}
+
+func (k *take) awaitAcknowledgements(n int) {
+	n += k.tally().notes[acknowledged]
+	k.await("requests are acknowledged", func(so tally) bool { return so.notes[acknowledged] >= n })
+}
+
+// awaitReuse waits for the store, at its own pace, to copy the WAL and start it again.
+func (k *take) awaitReuse() {
+	k.awaitAcknowledgements(20)
+	from := k.tally()
+	k.await("a checkpoint ends and the WAL is reused", func(so tally) bool {
+		return so.checkpoints > from.checkpoints && so.walStarts > from.walStarts
+	})
+	k.awaitAcknowledgements(20)
+}
+
+// strike returns once a sync has failed.
+func (k *take) strike() {
+	if k.random.IntN(2) == 0 { // Under a hole there are then old frames, and not zeros.
+		k.awaitReuse()
+	}
+	k.awaitAcknowledgements(20 + k.random.IntN(60))
+	k.armed.Store(true)
+	if k.restart == afterFailingShutdown {
+		k.servers[0].shutDown()
+	}
+	k.await("a sync fails", func(so tally) bool { return so.failedSyncs > 0 })
+}
+
+func (k *take) fails(pid int, file fileID) bool {
+	if !k.armed.Load() || !k.fault.strikes(file, k.disk.lastWrite[file], k.disk.tally.failedSyncs) {
+		return false
+	}
+	if k.struck.Store(int64(pid)); k.restart == afterKillInSync {
+		_ = unix.Kill(pid, unix.SIGKILL)
+	}
+	return true
+}
+
+// goOn keeps up the load after a failed sync. The store may repair itself or refuse.
+func (k *take) goOn() {
+	from, refusals := k.tally(), k.load.refusals.Load()
+	refused := func() int { return int(k.load.refusals.Load() - refusals) }
+	switch {
+	case k.restart == afterKill || k.restart == afterShutdown:
+		soon := 1 + k.random.IntN(60)
+		k.await("some requests are answered", func(so tally) bool { return so.notes[acknowledged]-from.notes[acknowledged]+refused() > soon })
+		return
+	case k.restart != noRestart && len(k.servers) == 1:
+		return
+	case k.restart == afterKillInSync: // The new server's descriptors never hear of the failure.
+		i, r := slices.IndexFunc(k.servers, func(s *server) bool { return s.cmd.Process.Pid == int(k.struck.Load()) }), k.role
+		k.servers[i].wait()
+		r.MayNotOpen = true
+		k.servers[i] = startServer(k.t, r, k.listeners[i], k.disk)
+	}
+	const many = 200
+	k.await("the store has refused many requests, or reused the WAL", func(so tally) bool {
+		return refused() > many || so.notes[acknowledged] > from.notes[acknowledged]+100 && so.walStarts >= from.walStarts+2
+	})
+	if refused() > many && k.load.ready(k.t) {
+		k.t.Error("a store that refuses requests says that it is ready")
+	}
 }
 
 // strikes reports whether a sync of file fails. last is its latest write since the sync before.
@@ -188,81 +236,4 @@ func prepare(t *testing.T, path string) []byte {
 	content, err := os.ReadFile(path)
 	testdb.Must(t, err)
 	return content
-}
-
-// load is the clients of one scenario.
-type load struct {
-	only     []route
-	urls     []string
-	client   http.Client
-	refusals atomic.Int64
-	// newest is the latest key, which other clients repeat while its save is on the way to the disk.
-	newest atomic.Pointer[string]
-}
-
-// listen returns a listener that outlives its servers, so that connections wait for the next.
-func (l *load) listen(t *testing.T) *os.File {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	testdb.Must(t, err)
-	defer listener.Close()
-	file, err := listener.File()
-	testdb.Must(t, err)
-	t.Cleanup(func() { _ = file.Close() })
-	l.urls = append(l.urls, "http://"+listener.Addr().String())
-	return file
-}
-
-func (l *load) start(seed uint64) (stop func()) {
-	l.client.Transport = &http.Transport{MaxIdleConnsPerHost: clients}
-	routes := append([]route{plainWrite, ballast}, l.only...)
-	if l.only == nil {
-		routes = append(routes, defaultOrder, defaultOrder, atomicOrder, atomicOrder, defaultCheckout, atomicCheckout)
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	var wg sync.WaitGroup
-	for client := range uint64(clients) {
-		wg.Go(func() {
-			random := rand.New(rand.NewPCG(seed, client))
-			for n := 0; ctx.Err() == nil; n++ {
-				key := fmt.Sprintf("%s-%d-%d", routes[random.IntN(len(routes))], client, n)
-				if newest := l.newest.Load(); newest != nil && random.IntN(5) == 0 {
-					key = *newest
-				} else if routeOf(key).keyed() {
-					l.newest.Store(&key)
-				}
-				l.send(ctx, key, random)
-				time.Sleep(time.Duration(random.IntN(20_000)) * time.Microsecond) // Fewer keys make an image quicker to check.
-			}
-		})
-	}
-	return func() {
-		cancel()
-		wg.Wait()
-		l.client.CloseIdleConnections()
-	}
-}
-
-// send makes a few tries at one request, each on any server.
-func (l *load) send(ctx context.Context, key string, random *rand.Rand) {
-	for range 8 {
-		request, _ := http.NewRequestWithContext(ctx, http.MethodPost, l.urls[random.IntN(len(l.urls))], nil)
-		request.Header.Set("Idempotency-Key", key)
-		failing := routeOf(key).hasSteps() && random.IntN(3) == 0
-		if failing {
-			request.Header.Set(failHeader, "yes")
-		}
-		response, err := l.client.Do(request)
-		if err != nil {
-			return
-		}
-		_, _ = io.Copy(io.Discard, response.Body)
-		_ = response.Body.Close()
-		if response.StatusCode != http.StatusConflict && !failing {
-			if response.StatusCode != http.StatusCreated {
-				l.refusals.Add(1)
-			}
-			return
-		}
-		time.Sleep(500 * time.Microsecond)
-	}
 }

@@ -16,6 +16,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -39,6 +40,8 @@ type role struct {
 	SkipSync bool
 	// Reader keeps a read transaction open on DB() nearly all the time.
 	Reader bool
+	// MayNotOpen makes a server whose store does not open answer 503, and not exit.
+	MayNotOpen bool
 }
 
 func TestMain(m *testing.M) {
@@ -61,11 +64,17 @@ func must(err error) {
 
 // serve runs until its input ends, and then closes the store.
 func (r role) serve() {
+	listener, err := net.FileListener(os.NewFile(listenerDescriptor, "listener"))
+	must(err)
 	store, err := sqlitestore.Open(r.Path, sqlitestore.Options{SkipSync: r.SkipSync})
+	if err != nil && r.MayNotOpen {
+		refuse := func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }
+		go func() { _ = http.Serve(listener, http.HandlerFunc(refuse)) }()
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		return
+	}
 	must(err)
 	handler, err := newApp(store, nil, tell)
-	must(err)
-	listener, err := net.FileListener(os.NewFile(listenerDescriptor, "listener"))
 	must(err)
 	server := http.Server{Handler: handler}
 	go func() { _ = server.Serve(listener) }()
@@ -114,7 +123,8 @@ type server struct {
 	stdin  io.Closer
 	stderr bytes.Buffer
 	// wait returns once the process and its calls have ended.
-	wait func()
+	wait   func()
+	failed atomic.Bool
 }
 
 func startServer(t *testing.T, r role, listener *os.File, disk *recorder) *server {
@@ -147,6 +157,7 @@ func startServer(t *testing.T, r role, listener *os.File, disk *recorder) *serve
 	running.Go(func() {
 		_ = s.cmd.Wait()
 		if s.cmd.ProcessState.ExitCode() > 0 || strings.Contains(s.stderr.String(), "DATA RACE") {
+			s.failed.Store(true)
 			t.Errorf("a server ended with %v:\n%s", s.cmd.ProcessState, &s.stderr)
 		}
 	})
@@ -154,6 +165,8 @@ func startServer(t *testing.T, r role, listener *os.File, disk *recorder) *serve
 	t.Cleanup(s.kill)
 	return s
 }
+
+func (s *server) hasFailed() bool { return s.failed.Load() }
 
 func (s *server) kill() {
 	_ = s.cmd.Process.Kill()
