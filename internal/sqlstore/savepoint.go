@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 )
 
@@ -32,7 +33,7 @@ type Savepoint struct {
 type savepoints struct {
 	dialect *Dialect
 	open    []*Savepoint
-	made    int
+	named   atomic.Int64
 	// spoilt says why the transaction no longer holds what its handler was told, and must not commit.
 	spoilt error
 }
@@ -65,8 +66,7 @@ func (s *Session) Savepoint(ctx context.Context, d *Dialect) (*Savepoint, error)
 	defer s.unlock()
 	p := &Savepoint{s: s, name: "idemkit_tx"}
 	if len(s.savepoints.open) > 0 { // These can end in any order, so each needs a name of its own.
-		s.savepoints.made++
-		p.name += strconv.Itoa(s.savepoints.made)
+		p.name = s.SavepointName()
 	}
 	command := "SAVEPOINT " + p.name
 	if err := s.command(d, command); err != nil {
@@ -78,6 +78,11 @@ func (s *Session) Savepoint(ctx context.Context, d *Dialect) (*Savepoint, error)
 	s.used, s.savepoints.dialect, s.savepoints.open = true, d, append(s.savepoints.open, p)
 	p.touch()
 	return p, nil
+}
+
+// SavepointName returns a name that the session has not used.
+func (s *Session) SavepointName() string {
+	return "idemkit_tx" + strconv.FormatInt(s.savepoints.named.Add(1), 10)
 }
 
 func (p *Savepoint) touch() { p.lastUse = time.Now() }

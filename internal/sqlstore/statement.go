@@ -176,10 +176,13 @@ func (s *Session) command(d *Dialect, command string) error {
 	return s.blame(err)
 }
 
-// Raw lends the driver's connection for one call, which counts as a write. It is
-// given a context within the session's limit, and returns any result that goes
-// on reading from the connection; [Session.Resume] is for those reads.
-func (s *Session) Raw(ctx context.Context, queries []string, call func(context.Context, Conn) (Reader, error)) (err error) {
+// Conn returns the driver's connection, to be used only inside [Session.Raw].
+func (s *Session) Conn() Conn { return s.conn }
+
+// Raw lends the connection for one call, which sends queries and counts as a write.
+// call is given a context within the session's limit, and returns its result if
+// that goes on reading from the connection.
+func (s *Session) Raw(ctx context.Context, queries []string, call func(context.Context) (Reader, error)) (err error) {
 	if err := s.enterInTurn(ctx, nil); err != nil {
 		return err
 	}
@@ -191,15 +194,6 @@ func (s *Session) Raw(ctx context.Context, queries []string, call func(context.C
 	}
 	s.used = true
 	s.savepoints.note(nil, nil)
-	s.reader, err = call(s.bound(ctx, true), s.conn)
+	s.reader, err = call(s.bound(ctx, true))
 	return s.blame(err)
-}
-
-// Resume runs read while nothing else uses the connection, unless the session has ended.
-func (s *Session) Resume(read func() error) error {
-	if err := s.lock(context.Background()); err != nil {
-		return err
-	}
-	defer s.unlock()
-	return s.blame(read())
 }

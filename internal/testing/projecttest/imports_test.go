@@ -22,6 +22,7 @@ var brings = map[string]string{
 	"adapters/idemfiber":  "fasthttp fiber2",
 	"adapters/idemfiber3": "fasthttp fiber3",
 	"adapters/idemotel":   "otel",
+	"pgstore/pgxtx":       "pgx",
 	"sqlitestore":         "cgo sqlite",
 }
 
@@ -29,7 +30,7 @@ func TestAPackageBringsNoRouterDriverOrCgoButItsOwn(t *testing.T) {
 	sources(t)
 	root := checkout(t)
 	root.env = []string{"CGO_ENABLED=1"}
-	for path := range strings.FieldsSeq(root.run(t, "go", "list", "./core/...", "./adapters/...", "./sqlitestore", "./pgstore")) {
+	for path := range strings.FieldsSeq(root.run(t, "go", "list", "./core/...", "./adapters/...", "./sqlitestore", "./pgstore/...")) {
 		name := strings.TrimPrefix(path, module+"/")
 		if strings.Contains(name, "/internal/") {
 			continue

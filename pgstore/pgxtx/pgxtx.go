@@ -1,0 +1,173 @@
+// Package pgxtx gives the transaction of a request, step or Do as a [pgx.Tx], for
+// code on pgx itself: sqlc's pgx output, river's pgx driver, CopyFrom and batches.
+//
+// The engine must be atomic, and on a pgstore.Store whose *sql.DB is pgx's, such
+// as one from stdlib.OpenDBFromPool.
+package pgxtx
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"sync/atomic"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/ambient"
+	"github.com/idemkit/idemkit/internal/joined"
+	"github.com/idemkit/idemkit/internal/sqlstore"
+)
+
+var (
+	errNotPgx      = errors.New("pgxtx: the engine's store must be a pgstore.Store on pgx's stdlib driver")
+	errNoSavepoint = errors.New("pgxtx: the way that the request, step or Do ends decides whether its transaction commits; " +
+		"call Begin for a savepoint, which you can commit or roll back")
+	errBatchBegins = errors.New("pgxtx: Batch.BeginTx cannot be used within a transaction")
+)
+
+// From is [core.Tx] for pgx: the same transaction, and the same errors. Code that
+// workers share can use its own pool on [core.ErrNoRequest].
+//
+// As in any pgx.Tx, a failed statement aborts it, results must be closed before
+// the next statement, and Begin makes a savepoint. Its own Commit and Rollback fail.
+// Do not keep what its Conn method returns past the handler or Config.TxTimeout.
+func From(ctx context.Context) (pgx.Tx, error) {
+	unit, ok := ambient.From(ctx).(joined.Unit)
+	if !ok {
+		return nil, core.ErrNoRequest
+	}
+	open, err := unit.Begin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	session := sqlstore.SessionOf(unit, open)
+	if session == nil {
+		return nil, errNotPgx
+	}
+	driver, ok := session.Conn().(interface{ Conn() *pgx.Conn })
+	if !ok {
+		return nil, errNotPgx
+	}
+	return &tx{session: session, conn: driver.Conn()}, nil
+}
+
+// tx makes each call in the session's turn, because the store takes the
+// connection back at the end, or on a timeout, whatever the handler is doing.
+type tx struct {
+	session *sqlstore.Session
+	conn    *pgx.Conn
+	// savepoint is empty for the request's transaction itself.
+	savepoint string
+	closed    atomic.Bool
+}
+
+// use runs call, which returns its result if that is still open.
+func (t *tx) use(ctx context.Context, call func(context.Context) (sqlstore.Reader, error), queries ...string) error {
+	if t.closed.Load() {
+		return pgx.ErrTxClosed
+	}
+	return t.session.Raw(ctx, queries, call)
+}
+
+func (t *tx) Exec(ctx context.Context, sql string, args ...any) (tag pgconn.CommandTag, err error) {
+	err = t.use(ctx, func(ctx context.Context) (_ sqlstore.Reader, err error) {
+		tag, err = t.conn.Exec(ctx, sql, args...)
+		return nil, err
+	}, sql)
+	return tag, err
+}
+
+func (t *tx) Prepare(ctx context.Context, name, sql string) (description *pgconn.StatementDescription, err error) {
+	err = t.use(ctx, func(ctx context.Context) (_ sqlstore.Reader, err error) {
+		description, err = t.conn.Prepare(ctx, name, sql)
+		return nil, err
+	}, sql)
+	return description, err
+}
+
+func (t *tx) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, source pgx.CopyFromSource) (copied int64, err error) {
+	err = t.use(ctx, func(ctx context.Context) (_ sqlstore.Reader, err error) {
+		copied, err = t.conn.CopyFrom(ctx, table, columns, source)
+		return nil, err
+	})
+	return copied, err
+}
+
+func (t *tx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
+	var r *rows
+	err := t.use(ctx, func(ctx context.Context) (sqlstore.Reader, error) {
+		inner, err := t.conn.Query(ctx, sql, args...)
+		if err != nil {
+			return nil, err
+		}
+		r = &rows{Rows: inner, owner: true, result: &result{close: func() error { inner.Close(); return inner.Err() }}}
+		return r.result, nil
+	}, sql)
+	if err != nil {
+		return failedRows(err), err
+	}
+	return r, nil
+}
+
+func (t *tx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
+	r, _ := t.Query(ctx, sql, args...) // The rows hold the error too.
+	return row{r}
+}
+
+func (t *tx) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
+	if refused := pgx.FailedBatchResults(b, errBatchBegins); refused.Tx() != nil { // Only such a batch has one.
+		return refused
+	}
+	queries := make([]string, b.Len())
+	for i, queued := range b.QueuedQueries {
+		queries[i] = queued.SQL
+	}
+	var sent *batch
+	err := t.use(ctx, func(ctx context.Context) (sqlstore.Reader, error) {
+		inner := t.conn.SendBatch(ctx, b)
+		sent = &batch{inner, &result{close: inner.Close}}
+		return sent.result, nil
+	}, queries...)
+	if err != nil {
+		return pgx.FailedBatchResults(b, err)
+	}
+	return sent
+}
+
+func (t *tx) Begin(ctx context.Context) (pgx.Tx, error) {
+	name := t.session.SavepointName()
+	if _, err := t.Exec(ctx, "SAVEPOINT "+name); err != nil {
+		return nil, err
+	}
+	return &tx{session: t.session, conn: t.conn, savepoint: name}, nil
+}
+
+func (t *tx) Commit(ctx context.Context) error { return t.end(ctx, "RELEASE %s") }
+
+// Rollback works after ctx has ended, or the savepoint's writes would commit with the request.
+func (t *tx) Rollback(ctx context.Context) error {
+	return t.end(context.WithoutCancel(ctx), "ROLLBACK TO %s; RELEASE %[1]s")
+}
+
+func (t *tx) end(ctx context.Context, command string) error {
+	if t.savepoint == "" {
+		return errNoSavepoint
+	}
+	_, err := t.Exec(ctx, fmt.Sprintf(command, t.savepoint))
+	if err == nil { // Otherwise a deferred Rollback can still undo it.
+		t.closed.Store(true)
+	}
+	return err
+}
+
+func (t *tx) Conn() *pgx.Conn { return t.conn }
+
+// LargeObjects sets that type's one field, a pgx.Tx, for which pgx has no constructor.
+func (t *tx) LargeObjects() (objects pgx.LargeObjects) {
+	field := reflect.ValueOf(&objects).Elem().Field(0)
+	reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem().Set(reflect.ValueOf(t))
+	return objects
+}
