@@ -62,7 +62,7 @@ func writeBackup(ctx context.Context, store *sqlitestore.Store, path string) (si
 	if err != nil {
 		return 0, err
 	}
-	defer os.Remove(partial.Name()) //nolint:errcheck // finds nothing after the rename
+	defer os.Remove(partial.Name()) // finds nothing after the rename
 	_, err = store.DB().ExecContext(ctx, `VACUUM INTO $1`, partial.Name())
 	info, statErr := partial.Stat()
 	if err := errors.Join(err, statErr, partial.Sync(), partial.Close()); err != nil {

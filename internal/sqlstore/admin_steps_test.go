@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -270,4 +271,20 @@ func TestACopySaysWhatADestinationWithoutStepsLacks(t *testing.T) {
 	if testdb.Expect(t, dst, c, core.Done); n != 1 {
 		t.Errorf("copied %d", n)
 	}
+}
+
+func TestAPurgeTakesTheClaimsOfADeadOwner(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("elsewhere the lease decides")
+	}
+	t.Parallel()
+	db := testdb.SQLite(t)
+	live, dead := db.Open(t), db.Open(t)
+	testdb.Expect(t, live, testdb.NewClaim("live"), core.Claimed)
+	testdb.Expect(t, dead, testdb.NewClaim("dead"), core.Claimed)
+	testdb.Must(t, dead.Close())
+	_, err := db.OpenAsOperator(t).Admin().Purge(t.Context(), id("").Scope)
+	testdb.Must(t, err)
+	testdb.Expect(t, live, testdb.NewClaim("live"), core.Running)
+	testdb.Expect(t, live, testdb.NewClaim("dead"), core.Done)
 }
