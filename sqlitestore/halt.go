@@ -18,11 +18,11 @@ import (
 //   - Each acknowledgement follows a sync on a descriptor that has been open
 //     since [Open], and each checkpoint runs on a connection as old. Those hear of
 //     a failure whichever connection or process met it first.
-//   - SQLite's belief is in the -shm file, which it rebuilds only when no process
-//     has the database open. A halt marks that file, so it reaches every store
-//     and lasts exactly until then.
-//   - After the rebuild SQLite copies the whole log into the database again, and
-//     [wal.rewrite] has by then filled any hole.
+//   - A halt marks the -shm file, so it reaches every store. The mark lasts until
+//     no process has the database open.
+//   - A failure from before Open reaches none of those descriptors, and its
+//     process may have died before it made the mark. So Open always assumes one,
+//     and has it repaired: see [wal.rewrite].
 
 var (
 	errSyncFailed = errors.New("a sync of the database or its log failed")

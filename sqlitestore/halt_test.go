@@ -148,3 +148,32 @@ func TestAFileThatIsRemovedOrReplacedStopsAllSaves(t *testing.T) {
 		})
 	}
 }
+
+func TestOpenDoesNotTrustAHalfDoneCheckpoint(t *testing.T) {
+	store, path, _, _ := inUse(t)
+	reader, err := store.DB().BeginTx(t.Context(), &sql.TxOptions{ReadOnly: true})
+	testdb.Must(t, err)
+	testdb.Count(t, reader, `SELECT count(*) FROM orders`)
+	testdb.Exec(t, store.DB(), insert, 1)
+	copied := func(mode string) (pages int) {
+		testdb.Eventually(t, "no other checkpoint is under way", func() bool {
+			var busy bool
+			testdb.Must(t, store.DB().QueryRow(`PRAGMA wal_checkpoint(`+mode+`)`).Scan(&busy, new(int), &pages))
+			return !busy
+		})
+		return pages
+	}
+	if copied("PASSIVE") == 0 {
+		t.Fatal("the checkpoint copied nothing")
+	}
+
+	other := open(t, path, sqlitestore.Options{})
+	if got := copied("NOOP"); got != 0 {
+		t.Errorf("%d pages that were never synced still count as copied", got)
+	}
+	if before, after := testdb.Count(t, reader, `SELECT count(*) FROM orders`), testdb.Count(t, other.DB(), `SELECT count(*) FROM orders`); before != 0 || after != 1 {
+		t.Errorf("the old reader sees %d rows, and a new one %d", before, after)
+	}
+	testdb.Must(t, reader.Rollback())
+	testdb.Finish(t, store, testdb.NewClaim("new"), nil)
+}

@@ -3,7 +3,6 @@ package sqlitestore
 import (
 	"database/sql"
 	"errors"
-	"io"
 	"log/slog"
 	"os"
 	"sync"
@@ -54,18 +53,6 @@ func (w *wal) open() (err error) {
 	database, err := os.Stat(w.database)
 	w.opened = map[string]os.FileInfo{w.file.Name(): log, w.database: database}
 	return errors.Join(logErr, err)
-}
-
-// rewrite writes the log over itself, so that the next sync covers all of it.
-// An earlier process may have met a failed sync, after which the kernel serves
-// pages that it will never write. The caller holds the write lock.
-func (w *wal) rewrite() error {
-	info, err := w.file.Stat()
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(io.NewOffsetWriter(w.file, 0), io.NewSectionReader(w.file, 0, info.Size()))
-	return err
 }
 
 // sync returns once every commit before the call is on disk. Callers that wait

@@ -1,0 +1,65 @@
+package sqlitestore
+
+import (
+	"io"
+	"os"
+	"sync"
+)
+
+// rewrite sees to it that whatever a failed sync may have dropped is written
+// anew, while the kernel still serves it from memory; see halt.go. It writes the
+// log over itself, so that the next sync covers all of it, and makes the next
+// checkpoint start from the log's beginning. The caller holds the write lock.
+func (w *wal) rewrite() error {
+	info, err := w.file.Stat()
+	if err != nil {
+		return err
+	}
+	if _, err := io.Copy(io.NewOffsetWriter(w.file, 0), io.NewSectionReader(w.file, 0, info.Size())); err != nil {
+		return err
+	}
+	// SQLite syncs the database before it counts the last page as copied.
+	if p, err := w.checkpoint("NOOP"); err != nil || p.copied == 0 || p.left() == 0 {
+		return err
+	}
+	return forgetCheckpoint(w.database + "-shm")
+}
+
+// indexes are the -shm files that this process has opened. They stay open,
+// because closing one would drop SQLite's locks on it.
+var indexes struct {
+	sync.Mutex
+	files []*os.File
+}
+
+// forgetCheckpoint spoils the checksum of the header in the -shm file, as a
+// writer does that dies while it updates it. The next connection to read then
+// rebuilds that file from the log, with no page counted as copied. See
+// https://sqlite.org/walformat.html.
+func forgetCheckpoint(path string) error {
+	const checksumAt, checksumSize = 40, 8
+	index, err := openIndex(path)
+	if err == nil {
+		_, err = index.WriteAt(make([]byte, checksumSize), checksumAt)
+	}
+	return err
+}
+
+func openIndex(path string) (*os.File, error) {
+	indexes.Lock()
+	defer indexes.Unlock()
+	wanted, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range indexes.files {
+		if info, err := file.Stat(); err == nil && os.SameFile(info, wanted) {
+			return file, nil
+		}
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err == nil {
+		indexes.files = append(indexes.files, file)
+	}
+	return file, err
+}
