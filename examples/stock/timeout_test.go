@@ -25,7 +25,9 @@ func (a *app) isFirst(*http.Request) bool { return a.runs.Load() == 0 }
 // returns with no response.
 func (a *app) writeThenGiveUp(w http.ResponseWriter, r *http.Request) {
 	a.runs.Add(1)
-	ctx := context.WithoutCancel(r.Context())
+	// The row is written even if a slow machine has let the deadline pass by now.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), time.Minute)
+	defer cancel()
 	tx, err := core.Tx(ctx)
 	if err == nil {
 		_, err = tx.ExecContext(ctx, `INSERT INTO orders DEFAULT VALUES`)
