@@ -6,7 +6,10 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/idemkit/idemkit/internal/joined"
 	"github.com/idemkit/idemkit/internal/sqlstore"
@@ -29,7 +32,42 @@ func (s *Store) openJoined(options Options) *sql.DB {
 	return joined.Open(joined.Config{Pool: s.db, Lender: s.lender, Dialect: &dialect, RequireContext: options.RequireContext})
 }
 
-var dialect = sqlstore.Dialect{Classify: classify, Shield: shield, Isolate: isolate, Remote: true, FailureAborts: true}
+var dialect = sqlstore.Dialect{
+	Classify: classify, Conceals: conceals, Shield: shield, Isolate: isolate, Remote: true, FailureAborts: true,
+}
+
+var (
+	called = regexp.MustCompile(`([\pL_][\pL\d_$]*)"?\s*\(`)
+	// builtIn holds the names found to be PostgreSQL's own keywords and functions.
+	builtIn sync.Map
+)
+
+// conceals asks whether a query names a function that may write and that catches
+// every error. Run read-only, it would report success without its write.
+func conceals(ctx context.Context, conn *sql.Conn, query string) (found bool, err error) {
+	var names []string
+	for _, call := range called.FindAllStringSubmatch(strings.ToLower(query), -1) {
+		if _, known := builtIn.Load(call[1]); !known {
+			names = append(names, call[1])
+		}
+	}
+	if names == nil {
+		return false, nil
+	}
+	var own string
+	err = conn.QueryRowContext(ctx, `WITH called(name) AS (SELECT DISTINCT unnest(string_to_array($1, ' '))::name) SELECT
+		EXISTS (SELECT FROM pg_proc JOIN called ON proname = name WHERE provolatile = 'v' AND prosrc ~* 'when\s+others'),
+		(SELECT coalesce(string_agg(name, ' '), '') FROM called WHERE name IN (SELECT word FROM pg_get_keywords())
+			OR EXISTS (SELECT FROM pg_proc WHERE proname = name AND pronamespace = 'pg_catalog'::regnamespace))`,
+		strings.Join(names, " ")).Scan(&found, &own)
+	if err != nil || found { // A user's function may be named as a keyword is.
+		return found, err
+	}
+	for name := range strings.FieldsSeq(own) {
+		builtIn.Store(name, true)
+	}
+	return false, nil
+}
 
 // shield puts every statement behind a savepoint, because any error aborts a
 // transaction. The server enforces a deadline, as the driver would drop the connection.

@@ -49,7 +49,7 @@ func (c *conn) run(ctx context.Context, st sqlstore.Statement) (sqlstore.Output,
 		}
 		// The lock and the unlock must meet on one connection, whenever the transaction begins.
 		if at.session == nil && st.Effect < sqlstore.Writes || st.Effect == sqlstore.LocksConnection {
-			if out, err := c.readOnPool(ctx, st); !sqlstore.RefusedWrite(err) {
+			if out, err := c.readOnPool(ctx, st, true); !sqlstore.RefusedWrite(err) {
 				return out, err
 			}
 		}

@@ -57,7 +57,7 @@ func (c *conn) check(ctx context.Context, query string) error {
 func (c *conn) runPlain(ctx context.Context, st sqlstore.Statement) (sqlstore.Output, error) {
 	if c.mustNotWrite(ctx) {
 		st.Effect = c.Dialect.Classify(st.Query)
-		out, err := c.readOnPool(ctx, st)
+		out, err := c.readOnPool(ctx, st, false)
 		if sqlstore.RefusedWrite(err) {
 			err = errNoContext(st.Query)
 		}
@@ -69,8 +69,9 @@ func (c *conn) runPlain(ctx context.Context, st sqlstore.Statement) (sqlstore.Ou
 	return send(ctx, c.real, st, unchanged)
 }
 
-// readOnPool runs a statement unless it writes, which [sqlstore.RefusedWrite] then tells from its error.
-func (c *conn) readOnPool(ctx context.Context, st sqlstore.Statement) (out sqlstore.Output, err error) {
+// readOnPool runs a statement unless it writes, which [sqlstore.RefusedWrite] then tells from
+// its error. With canJoin, a statement that is only suspected of writing does not run either.
+func (c *conn) readOnPool(ctx context.Context, st sqlstore.Statement, canJoin bool) (out sqlstore.Output, err error) {
 	if st.Effect >= sqlstore.Writes {
 		return sqlstore.Output{}, sqlstore.ErrWouldWrite
 	}
@@ -88,6 +89,11 @@ func (c *conn) readOnPool(ctx context.Context, st sqlstore.Statement) (out sqlst
 		return sqlstore.Output{}, err
 	} else if st.Effect == sqlstore.Reads {
 		return send(ctx, c.real, st, unchanged)
+	}
+	if canJoin && c.Dialect.Conceals != nil {
+		if conceals, err := c.Dialect.Conceals(ctx, c.real, st.Query); err != nil || conceals {
+			return sqlstore.Output{}, cmp.Or(err, sqlstore.ErrWouldWrite)
+		}
 	}
 	return c.tryReadOnly(ctx, st)
 }

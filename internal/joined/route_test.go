@@ -136,7 +136,8 @@ func TestAWriteThatLooksLikeAReadJoins(t *testing.T) {
 				CREATE FUNCTION place(int) RETURNS int LANGUAGE sql AS 'INSERT INTO orders VALUES ($1) RETURNING n';
 				CREATE FUNCTION try_place(int) RETURNS int LANGUAGE plpgsql AS
 					'BEGIN RETURN place($1); EXCEPTION WHEN OTHERS THEN RETURN 0; END'`)
-			queries = append(queries, `SELECT place(1)`, `SELECT CASE WHEN i = 500 THEN place(1) ELSE 0 END FROM generate_series(1, 600) i`,
+			queries = append(queries, `SELECT place(1)`, `SELECT TRY_PLACE (1)`,
+				`SELECT CASE WHEN i = 500 THEN place(1) ELSE 0 END FROM generate_series(1, 600) i`,
 				`WITH placed AS (INSERT INTO orders VALUES (1) RETURNING n) SELECT n FROM placed`)
 		}
 		for _, query := range queries {

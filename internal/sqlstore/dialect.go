@@ -39,6 +39,9 @@ type Dialect struct {
 	// Ask turns MayWrite into Reads or Writes without running the query. Where it
 	// is nil, the query runs read-only, and the database refuses a write.
 	Ask func(ctx context.Context, conn Conn, query string) (Effect, error)
+	// Conceals, if set, reports whether a query might catch that refusal, and so
+	// lose its write unseen. Such a query counts as a write.
+	Conceals func(ctx context.Context, conn *sql.Conn, query string) (bool, error)
 	// Shield returns the commands that keep a failure from harming the transaction.
 	Shield func(Hazards) Shield
 	// Isolate gives the transaction on conn at least this level, or fails. fresh
