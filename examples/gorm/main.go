@@ -1,5 +1,5 @@
 // Command gorm runs existing GORM code in atomic mode, transactions and all.
-// session.go is the part to copy.
+// It needs only the store's JoinedDB, and the request's context.
 //
 //	curl -i localhost:8080/orders -H 'Authorization: Bearer demo' \
 //	    -H 'Idempotency-Key: 1' --json '{"product":"mug","quantity":2}'
@@ -8,6 +8,7 @@ package main
 import (
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/labstack/echo/v4"
 	"gorm.io/driver/sqlite"
@@ -27,7 +28,7 @@ func newApp(store *sqlitestore.Store) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	engine, err := core.New(core.Config{Store: store, Atomic: true})
+	engine, err := core.New(core.Config{Store: store, Atomic: true, Wait: 10 * time.Second})
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +39,7 @@ func newApp(store *sqlitestore.Store) (http.Handler, error) {
 }
 
 func openShop(store *sqlitestore.Store) (*gorm.DB, error) {
-	db, err := gorm.Open(sqlite.New(sqlite.Config{Conn: store.DB()}))
+	db, err := gorm.Open(sqlite.New(sqlite.Config{Conn: store.JoinedDB()}))
 	if err != nil {
 		return nil, err
 	}
@@ -56,10 +57,7 @@ func postOrder(c echo.Context, db *gorm.DB) error {
 	if wanted.Quantity < 1 {
 		return echo.NewHTTPError(http.StatusUnprocessableEntity, "quantity must be at least 1")
 	}
-	db, err := inRequest(c.Request().Context(), db)
-	if err != nil {
-		return err
-	}
+	db = db.WithContext(c.Request().Context())
 	o := &order{Product: wanted.Product, Quantity: wanted.Quantity}
 	if err := placeOrder(db, o); errors.Is(err, errOutOfStock) {
 		return echo.NewHTTPError(http.StatusConflict, err.Error())
