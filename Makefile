@@ -12,12 +12,11 @@ bench:
 
 # Each prints what it counted, and how long that took.
 crash:
-	go test ./internal/testing/crashtest -run TestRandomKills -kills 1000 -timeout 30m -v
-	go test ./examples/crash -kills 1000 -timeout 30m -v
+	go test ./internal/testing/crashtest ./examples/crash -run TestRandomKills -kills 1000 -timeout 30m -v
 	go test ./examples/consumer -run TestKills -messages 10000 -timeout 30m -v
 
 powerloss:
-	go test ./internal/testing/powerloss -images 10000 -timeout 30m -v
+	go test ./internal/testing/powerloss -images 10000 -parallel 4 -timeout 30m -v
 
 soak:
 	go test ./internal/testing/adaptertest/routers -run TestEveryRouterAgreesWithTheModel -rapid.checks 100000 -timeout 2h -v

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -91,13 +92,15 @@ func (w Workload) run(t *testing.T, r role, kills int) (got faults) {
 		server.letLive(random, answered)
 		testdb.Must(t, server.cmd.Process.Kill())
 		server.killed()
+		removeLargeWAL(t, r.DB)
 	}
 	stop.Store(true)
 	lease := r.Lease
 	r.Lease = 0 // the default, so that no transaction times out on a loaded machine
 	start(t, r, p.file).ready()
 	wg.Wait()
-	time.Sleep(lease) // Every claim of a dead process is now over.
+	p.client.CloseIdleConnections() // Some may lead to a dead server.
+	time.Sleep(lease)               // Every claim of a dead process is now over.
 	for i := range all {
 		wg.Go(all[i].finish)
 	}
@@ -135,6 +138,17 @@ func (w Workload) run(t *testing.T, r role, kills int) (got faults) {
 		t.Error("too few kills met a request for this to prove anything")
 	}
 	return got
+}
+
+// removeLargeWAL opens and closes the store if its -wal file is past the size at
+// which it checkpoints. That file never shrinks among servers that are all
+// killed, and each of their starts takes longer as it grows.
+func removeLargeWAL(t *testing.T, db testdb.Database) {
+	if info, err := os.Stat(string(db) + "-wal"); err == nil && info.Size() > 5<<20 {
+		store, err := db.Connect()
+		testdb.Must(t, err)
+		testdb.Must(t, store.Close())
+	}
 }
 
 // letLive returns when it is time to kill the server. Most lives are counted in

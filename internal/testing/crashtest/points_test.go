@@ -116,6 +116,7 @@ func TestAKillInAMigrationLeavesADatabaseThatOpens(t *testing.T) {
 }
 
 func TestAKillInASweepLosesNoLiveRecord(t *testing.T) {
+	skipIfShort(t)
 	testdb.Each(t, func(t *testing.T, db testdb.Database) {
 		prepare(t, db)
 		store := db.Open(t)
