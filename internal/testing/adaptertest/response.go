@@ -35,7 +35,7 @@ var responseCases = []testCase{
 	{"a handler that writes nothing answers 200", func(r *rig) {
 		r.serve(core.Config{}, func(c Call) { c.AddHeader("X-Seen", "1") }).Replays(Post, 200).Says("").Has("X-Seen", "1")
 	}},
-	{"the content type is settled once", func(r *rig) {
+	{"the content type is fixed once", func(r *rig) {
 		s := r.serve(core.Config{}, func(c Call) {
 			if contentType := c.Header("X-Type"); contentType != "" {
 				c.AddHeader("Content-Type", contentType)
