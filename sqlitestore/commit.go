@@ -62,11 +62,18 @@ func (s *Store) commitQueued() {
 		}
 		if unsynced := s.queue.FinishSynced(); len(unsynced) > 0 {
 			s.working.Go(func() {
-				if err := s.wal.sync(); err != nil {
-					sqlstore.Fail(unsynced, err)
-				}
+				s.syncFor(unsynced)
 				sqlstore.Answer(unsynced)
 			})
 		}
 	}
+}
+
+// syncFor syncs the log, or else fails ops and reports false.
+func (s *Store) syncFor(ops []*sqlstore.Op) bool {
+	err := s.wal.sync()
+	if err != nil {
+		sqlstore.Fail(ops, err)
+	}
+	return err == nil
 }

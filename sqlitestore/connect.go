@@ -59,7 +59,7 @@ func (s *Store) connect(path string, options Options) (err error) {
 	if s.writer, err = newWriter(c, &s.wal, s.now); err != nil {
 		return err
 	}
-	if s.readers, err = openReaders(c); err != nil || options.Operator { // who must be able to look while the lock is stuck
+	if s.reader, err = newReader(c); err != nil || options.Operator { // who must be able to look while the lock is stuck
 		return err
 	}
 	return s.rewriteLog()
@@ -83,8 +83,8 @@ func (s *Store) rewriteLog() error {
 func (s *Store) disconnect() error {
 	err := s.wal.closing(func() error {
 		err := errors.Join(s.joined.Close(), s.app.Close(), s.own.Close(), s.wal.checkpointer.Close())
-		if s.readers != nil {
-			err = errors.Join(err, s.readers.close(cap(s.readers)))
+		if s.reader != nil {
+			err = errors.Join(err, s.reader.close())
 		}
 		if s.writer != nil {
 			err = errors.Join(err, s.writer.close())
@@ -209,11 +209,6 @@ type connector struct {
 // with returns a connector that runs pragmas before the app's.
 func (c connector) with(pragmas ...string) connector {
 	c.pragmas = slices.Concat(pragmas, c.pragmas)
-	return c
-}
-
-// forStore returns a connector for the connections that one goroutine uses at a time.
-func (c connector) forStore() connector {
 	return c
 }
 

@@ -48,7 +48,7 @@ func (w *wal) check() error {
 		return err
 	}
 	for path, opened := range w.opened {
-		if now, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(now, opened) {
+		if now, err := identify(path); errors.Is(err, fs.ErrNotExist) || err == nil && !now.is(opened) {
 			w.halt(fmt.Errorf("%q %w", path, errFileLost), "stop what did that, such as a cleanup job or a second copy of SQLite "+
 				"in this program; shut every process on the file down gracefully, and run PRAGMA integrity_check before you start them")
 		}

@@ -2,14 +2,13 @@ package sqlitestore
 
 import (
 	"errors"
-	"runtime"
 	"sync/atomic"
 
-	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/sqlstore"
 )
 
-// reader looks records and steps up without the write lock.
+// reader looks records and steps up without the write lock. Lookups that wait
+// together share one read transaction.
 type reader struct {
 	preparedConn
 	// synced is a value of this connection's PRAGMA data_version at which all
@@ -17,69 +16,63 @@ type reader struct {
 	synced atomic.Int64
 }
 
-// readers holds the readers that are idle. It is closed with the store.
-type readers chan *reader
-
-func openReaders(c connector) (readers, error) {
-	idle := make(readers, min(runtime.GOMAXPROCS(0), 4))
-	for range cap(idle) {
-		raw, err := c.forStore().open()
-		if err != nil {
-			return nil, errors.Join(err, idle.close(len(idle)))
-		}
-		r := &reader{preparedConn: prepareOn(raw)}
-		r.synced.Store(-1)
-		idle <- r
+func newReader(c connector) (*reader, error) {
+	raw, err := c.open()
+	if err != nil {
+		return nil, err
 	}
-	return idle, nil
-}
-
-// close waits for the readers in use. There are count in all.
-func (idle readers) close(count int) (err error) {
-	for range count {
-		err = errors.Join(err, (<-idle).close())
-	}
-	close(idle)
-	return err
-}
-
-// read runs look on a reader. If look saw something that may not be on disk yet,
-// read returns once it is.
-func (s *Store) read(look func(*reader) (needsSync bool, err error)) error {
-	r, open := <-s.readers
-	if !open {
-		return core.ErrClosed
-	}
-	var version int64
-	needsSync, err := look(r)
-	if needsSync && err == nil {
-		version, err = r.pragma("PRAGMA data_version")
-	}
-	s.readers <- r
-	switch {
-	case err != nil:
-		return err
-	case !needsSync || r.synced.Load() == version:
-		return s.wal.err()
-	}
-	if err = s.wal.sync(); err == nil {
-		r.synced.Store(version)
-	}
-	return err
+	r := &reader{preparedConn: prepareOn(raw)}
+	r.synced.Store(-1)
+	return r, nil
 }
 
 // readClaim answers a claim from the record that stands in its way, if one does.
 // It leaves a fault to the writer, which will meet it too.
 func (s *Store) readClaim(write sqlstore.Write) (result sqlstore.Result, stands bool) {
-	now := s.now() // before the read, or a lease renewed in between would seem over
-	err := s.read(func(r *reader) (bool, error) {
-		row, found, err := r.find(write.Digest[:], s.writer.holder)
-		// A holder that is gone now may have saved since the read: only the writer can tell.
-		if found && !row.holderGone {
-			result, stands = s.writer.inTheWay(row, &write, now)
+	result = s.lookups.Do(write)
+	return result, result.Record.State != "" && result.Err == nil
+}
+
+// readQueued is the goroutine that answers the lookups, a batch at a time.
+func (s *Store) readQueued() {
+	for s.lookups.Wait() {
+		batch := s.lookups.Take()
+		version, err := s.readAll(batch)
+		if err = errors.Join(err, s.wal.err()); err != nil {
+			sqlstore.Fail(batch, err)
 		}
-		return result.NeedsSync, err
-	})
-	result.NeedsSync = false
-	return result, stands && err == nil
+		switch unsynced := s.lookups.FinishSynced(); {
+		case len(unsynced) == 0:
+		case s.reader.synced.Load() == version:
+			sqlstore.Answer(unsynced)
+		default:
+			s.working.Go(func() {
+				if s.syncFor(unsynced) {
+					s.reader.synced.Store(version)
+				}
+				sqlstore.Answer(unsynced)
+			})
+		}
+	}
+}
+
+// readAll fills in the results of batch, and returns the data_version that they are of.
+func (s *Store) readAll(batch []*sqlstore.Op) (version int64, err error) {
+	r, now := s.reader, s.now() // before the read, or a lease renewed in between would seem over
+	if _, err := r.exec("BEGIN"); err != nil {
+		return 0, err
+	}
+	for _, op := range batch {
+		if op.Kind == sqlstore.LoadStep {
+			op.Result = r.loadStep(&op.Write)
+			continue
+		}
+		// A holder that is gone now may have saved since the read began: only the writer can tell.
+		if row, found, _ := r.find(op.Digest[:], s.writer.holder); found && !row.holderGone {
+			op.Result, _ = s.writer.inTheWay(row, &op.Write, now)
+		}
+	}
+	version, err = r.pragma("PRAGMA data_version")
+	_, ending := r.exec("ROLLBACK")
+	return version, errors.Join(err, ending)
 }

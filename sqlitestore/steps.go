@@ -22,23 +22,24 @@ func (s *Store) SaveStep(_ context.Context, c core.Claim, name string, payload [
 }
 
 // LoadStep implements [core.StepStore]. It does not wait for the writer.
-func (s *Store) LoadStep(_ context.Context, c core.Claim, name string) (payload []byte, err error) {
-	digest := sqlstore.DigestOf(c.ID)
-	err = s.read(func(r *reader) (bool, error) {
-		v, err := r.first(1, selectStep, []byte(name), digest[:], c.Owner)
-		if v == nil {
-			return false, cmp.Or(err, core.ErrClaimLost)
-		}
-		payload, _ = v[0].([]byte)
-		if v[0] != nil && len(payload) == 0 {
-			return false, errDamaged
-		}
-		return payload != nil, nil // The process that saved the step may have died before its sync.
-	})
-	if err != nil {
-		return nil, err
+func (s *Store) LoadStep(_ context.Context, c core.Claim, name string) ([]byte, error) {
+	lookup := sqlstore.NewWrite(sqlstore.LoadStep, c, nil)
+	lookup.Name = name
+	result := s.lookups.Do(lookup)
+	return result.Record.Response, result.Err
+}
+
+func (r *reader) loadStep(lookup *sqlstore.Write) sqlstore.Result {
+	v, err := r.first(1, selectStep, []byte(lookup.Name), lookup.Digest[:], lookup.Claim.Owner)
+	if v == nil {
+		return sqlstore.Result{Err: cmp.Or(err, core.ErrClaimLost)}
 	}
-	return payload, nil
+	payload, _ := v[0].([]byte)
+	if v[0] != nil && len(payload) == 0 {
+		return sqlstore.Result{Err: errDamaged}
+	}
+	// The process that saved the step may have died before its sync.
+	return sqlstore.Result{Record: core.Record{Response: payload}, NeedsSync: payload != nil}
 }
 
 // saveStep is [writer.apply] for the kinds SaveStep and CommitStep.

@@ -49,9 +49,10 @@ type Store struct {
 
 	gate    *gate
 	writer  *writer
-	readers readers
+	reader  *reader
 	wal     wal
-	queue   *sqlstore.Queue
+	queue   *sqlstore.Queue // for the writer
+	lookups *sqlstore.Queue // for the reader
 	turns   turns
 	lender  *sqlstore.Lender
 	// The app can exhaust its pools, so the sweep and the operator read from their own.
@@ -81,12 +82,13 @@ func open(path string, options Options, now func() int64) (*Store, error) {
 	if err := s.connect(path, options); err != nil {
 		return nil, fmt.Errorf("sqlitestore: open %q: %w", path, err)
 	}
-	s.queue = sqlstore.NewQueue(s.readClaim)
+	s.queue, s.lookups = sqlstore.NewQueue(s.readClaim), sqlstore.NewQueue(nil)
 	s.turns.waiting = make(chan *sqlstore.Session, sqlstore.MaxWaiting)
 
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	s.working.Go(s.commitQueued)
+	s.working.Go(s.readQueued)
 	s.working.Go(s.lendInTurn)
 	if !options.Operator {
 		warnOfSecondSQLite(s.logger)
@@ -103,6 +105,7 @@ func (s *Store) Close() (err error) {
 	s.closing.Do(func() {
 		s.turns.close()
 		s.queue.Close()
+		s.lookups.Close()
 		s.stop()
 		s.working.Wait()
 		s.writer.inUse.Lock()

@@ -20,3 +20,19 @@ func bytesAreFree(f *os.File, start, count int64) bool {
 	lock := unix.Flock_t{Type: unix.F_WRLCK, Start: start, Len: count}
 	return unix.FcntlFlock(f.Fd(), unix.F_OFD_GETLK, &lock) == nil && lock.Type == unix.F_UNLCK
 }
+
+// fileID tells a file from another that has taken its path.
+type fileID struct{ inode uint64 }
+
+func (f fileID) is(other fileID) bool { return f == other }
+
+// identify does not ask for the file's times, as os.Stat would. Once they have
+// been asked for, Linux updates them at the next write, and fsync must then
+// write the inode too.
+func identify(path string) (fileID, error) {
+	var info unix.Statx_t
+	if err := unix.Statx(unix.AT_FDCWD, path, 0, unix.STATX_INO, &info); err != nil {
+		return fileID{}, &os.PathError{Op: "statx", Path: path, Err: err}
+	}
+	return fileID{info.Ino}, nil
+}

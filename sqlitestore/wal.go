@@ -2,7 +2,6 @@ package sqlitestore
 
 import (
 	"database/sql"
-	"errors"
 	"log/slog"
 	"os"
 	"sync"
@@ -28,7 +27,7 @@ type wal struct {
 	// closing a descriptor of either would drop those locks, but not the log.
 	file *os.File
 	// opened is what the paths of the database and the log led to at the start.
-	opened map[string]os.FileInfo
+	opened map[string]fileID
 	halted atomic.Pointer[error]
 
 	syncing sync.Mutex
@@ -49,10 +48,13 @@ func (w *wal) open() (err error) {
 	if w.file, err = os.OpenFile(w.database+"-wal", os.O_RDWR, 0); err != nil {
 		return err
 	}
-	log, logErr := w.file.Stat()
-	database, err := os.Stat(w.database)
-	w.opened = map[string]os.FileInfo{w.file.Name(): log, w.database: database}
-	return errors.Join(logErr, err)
+	w.opened = map[string]fileID{}
+	for _, path := range []string{w.file.Name(), w.database} {
+		if w.opened[path], err = identify(path); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // sync returns once every commit before the call is on disk. Callers that wait

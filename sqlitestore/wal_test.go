@@ -50,10 +50,10 @@ func TestWhatMustSurviveAPowerLossIsSyncedFirst(t *testing.T) {
 	}
 }
 
-func TestReplaysFromAFileAtRestShareTheirSyncs(t *testing.T) {
+func TestReplaysFromAFileAtRestNeedOneSync(t *testing.T) {
 	store, path := fresh(t)
 	other := open(t, path, sqlitestore.Options{})
-	const keys, readers = 40, 4
+	const keys = 10
 	for i := range keys {
 		testdb.Finish(t, other, testdb.NewClaim(fmt.Sprint(i)), nil)
 	}
@@ -62,7 +62,7 @@ func TestReplaysFromAFileAtRestShareTheirSyncs(t *testing.T) {
 	for i := range keys {
 		testdb.Expect(t, store, testdb.NewClaim(fmt.Sprint(i)), core.Done)
 	}
-	if got := syncs.Load(); got > readers {
+	if got := syncs.Load(); got != 1 {
 		t.Errorf("%d syncs", got)
 	}
 }

@@ -41,6 +41,8 @@ const (
 	// SaveStep and CommitStep differ on a name that is taken: see [ErrStepTaken].
 	SaveStep   Kind = "save_step"
 	CommitStep Kind = "commit_step"
+	// LoadStep is only for SQLite's reader. Its payload is the Response of the result's Record.
+	LoadStep Kind = "load_step"
 )
 
 // Write is one call to a [core.Store].
