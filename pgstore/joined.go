@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/joined"
 	"github.com/idemkit/idemkit/internal/sqlstore"
 )
@@ -44,7 +45,7 @@ var (
 
 // conceals asks whether a query names a function that may write and that catches
 // every error. Run read-only, it would report success without its write.
-func conceals(ctx context.Context, conn *sql.Conn, query string) (found bool, err error) {
+func conceals(ctx context.Context, db core.DBTX, query string) (found bool, err error) {
 	var names []string
 	for _, call := range called.FindAllStringSubmatch(strings.ToLower(query), -1) {
 		if _, known := builtIn.Load(call[1]); !known {
@@ -55,7 +56,7 @@ func conceals(ctx context.Context, conn *sql.Conn, query string) (found bool, er
 		return false, nil
 	}
 	var own string
-	err = conn.QueryRowContext(ctx, `WITH called(name) AS (SELECT DISTINCT unnest(string_to_array($1, ' '))::name) SELECT
+	err = db.QueryRowContext(ctx, `WITH called(name) AS (SELECT DISTINCT unnest(string_to_array($1, ' '))::name) SELECT
 		EXISTS (SELECT FROM pg_proc JOIN called ON proname = name WHERE provolatile = 'v' AND prosrc ~* 'when\s+others'),
 		(SELECT coalesce(string_agg(name, ' '), '') FROM called WHERE name IN (SELECT word FROM pg_get_keywords())
 			OR EXISTS (SELECT FROM pg_proc WHERE proname = name AND pronamespace = 'pg_catalog'::regnamespace))`,

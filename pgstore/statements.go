@@ -11,10 +11,9 @@ import (
 var errEndedByHandler = errors.New("a handler must not end the transaction of core.Tx: the response's status decides")
 
 var (
-	dollarQuote = regexp.MustCompile(`^\$([\pL_][\pL\d_]*)?\$`)
-	// A read-only transaction allows these, though they belong in the request's.
-	takesEffect     = regexp.MustCompile(`\bpg_((try_)?advisory_xact_lock|notify\b)`)
-	locksConnection = regexp.MustCompile(`\bpg_(try_)?advisory_(un)?lock`)
+	dollarQuote    = regexp.MustCompile(`^\$([\pL_][\pL\d_]*)?\$`)
+	joiningCall    = regexp.MustCompile(`pg_(try_)?advisory_xact_lock|pg_notify\s*\(|set_config\s*\(`)
+	connectionLock = regexp.MustCompile(`pg_(try_)?advisory_(un)?lock`)
 )
 
 // keepOpen refuses a query after which the handler's writes would commit without
@@ -34,18 +33,20 @@ func keepOpen(query string) error {
 // writes, so the rest is for the server to judge.
 func classify(query string) sqlstore.Effect {
 	code, highest := strings.ToLower(bare(query)), sqlstore.MayWrite
-	if strings.Contains(code, "pg_") {
-		if takesEffect.MatchString(code) {
-			highest = sqlstore.Writes
-		} else if locksConnection.MatchString(code) {
-			highest = sqlstore.LocksConnection
-		}
+	switch {
+	case !strings.Contains(code, "pg_") && !strings.Contains(code, "set_config"): // The patterns are slow on a long query.
+	case joiningCall.MatchString(code):
+		highest = sqlstore.Joins
+	case connectionLock.MatchString(code):
+		highest = sqlstore.LocksConnection
 	}
 	for statement := range strings.SplitSeq(code, ";") {
 		word, rest := sqlstore.FirstWord(statement)
 		switch word {
-		case "INSERT", "UPDATE", "DELETE", "MERGE", "CALL", "DO", "LOCK", "NOTIFY":
+		case "INSERT", "UPDATE", "DELETE", "MERGE":
 			highest = max(highest, sqlstore.Writes)
+		case "CALL", "DO", "LOCK", "NOTIFY", "SET":
+			highest = max(highest, sqlstore.Joins)
 		}
 		if effect, ok := sqlstore.TransactionEffect(word, rest); ok {
 			highest = max(highest, effect)

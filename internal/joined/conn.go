@@ -48,7 +48,7 @@ func (c *conn) run(ctx context.Context, st sqlstore.Statement) (sqlstore.Output,
 			return sqlstore.Output{}, errControl
 		}
 		// The lock and the unlock must meet on one connection, whenever the transaction begins.
-		if at.session == nil && st.Effect < sqlstore.Writes || st.Effect == sqlstore.LocksConnection {
+		if at.session == nil && st.Effect < sqlstore.Joins || st.Effect == sqlstore.LocksConnection {
 			if out, err := c.readOnPool(ctx, st, true); !sqlstore.RefusedWrite(err) {
 				return out, err
 			}
@@ -63,11 +63,22 @@ func (c *conn) run(ctx context.Context, st sqlstore.Statement) (sqlstore.Output,
 	case at.session == nil:
 		return c.runPlain(ctx, st)
 	}
-	out, err := at.session.Run(ctx, st)
+	out, err := c.runJoined(ctx, at.session, st)
 	if at.outlived(err) {
 		return c.run(ctx, st)
 	}
 	return out, err
+}
+
+func (c *conn) runJoined(ctx context.Context, session *sqlstore.Session, st sqlstore.Statement) (sqlstore.Output, error) {
+	if st.Effect == sqlstore.MayWrite && c.Dialect.Conceals != nil && session.HasSavepoint(ctx) {
+		if conceals, err := c.Dialect.Conceals(ctx, session, st.Query); err != nil {
+			return sqlstore.Output{}, err
+		} else if conceals {
+			st.Effect = sqlstore.Joins
+		}
+	}
+	return session.Run(ctx, st)
 }
 
 func (c *conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx, error) {

@@ -77,8 +77,9 @@ func (c *conn) readOnPool(ctx context.Context, st sqlstore.Statement, canJoin bo
 	}
 	if c.real == nil {
 		defer func() {
-			if out.Rows == nil && sqlstore.RefusedWrite(err) {
-				c.release() // The transaction that is about to begin may need it.
+			rows, _ := out.Rows.(*sqlstore.Spool)
+			if sqlstore.RefusedWrite(err) || canJoin && st.Effect == sqlstore.MayWrite && rows != nil && rows.Ended() {
+				c.release() // A transaction that begins next may need it.
 			}
 		}()
 	}

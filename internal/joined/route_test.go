@@ -111,9 +111,10 @@ func TestRequestsThatHaveOnlyReadHoldUpNobody(t *testing.T) {
 							t.Errorf("%s: got %v, and begun is %v", read, err, begun(ctx))
 						}
 					}
+					unscanned := a.db.QueryRowContext(ctx, countOrders)
 					reading.Done()
 					reading.Wait()
-					if err := insert(ctx, a.db, n); err != nil {
+					if err := errors.Join(insert(ctx, a.db, n), unscanned.Scan(new(int))); err != nil {
 						t.Error(err)
 					}
 					return http.StatusCreated
@@ -144,6 +145,16 @@ func TestAWriteThatLooksLikeAReadJoins(t *testing.T) {
 			a.joins(func(ctx context.Context) { testdb.Must(t, a.db.QueryRowContext(ctx, query).Scan(new(int))) }, 1)
 			a.joins(func(ctx context.Context) { a.exec(ctx, a.db, query) }, 1)
 		}
+		// Beside an open transaction such a write waits its turn, as any other does.
+		a.answer(http.StatusOK, func(ctx context.Context) {
+			tx := a.begin(ctx, nil)
+			for _, query := range queries {
+				a.sees(ctx, tx, 0) // so that it is not idle
+				brief, cancel := context.WithTimeout(ctx, 30*time.Millisecond)
+				testdb.Names(t, a.db.QueryRowContext(brief, query).Scan(new(int)), "deadline")
+				cancel()
+			}
+		})
 		a.joins(func(ctx context.Context) { a.exec(ctx, a.db, `SELECT 1; INSERT INTO orders VALUES (1)`) }, 1)
 	})
 }
@@ -229,7 +240,7 @@ func TestAHandlerThatStreamsCanReadButWritesOnlyOutside(t *testing.T) {
 func TestAWriteWithNoContextIsNamedAsACauseOfTheStall(t *testing.T) {
 	var log strings.Builder
 	a := onSQLite(t).with(func(c *core.Config) {
-		c.TxTimeout, c.Logger = 500*time.Millisecond, slog.New(slog.NewTextHandler(&log, nil))
+		c.TxTimeout, c.Logger = time.Second, slog.New(slog.NewTextHandler(&log, nil))
 	})
 	status := a.post("key", func(ctx context.Context) int {
 		if insert(ctx, a.db, 1) == nil {
@@ -305,4 +316,23 @@ func TestAnAdvisoryLockIsFreedWhereItWasTaken(t *testing.T) {
 			t.Errorf("the lock was not freed: %v", err)
 		}
 	}, 1)
+}
+
+func TestASettingHoldsForTheStatementsThatFollowOnItsConn(t *testing.T) {
+	a := onPostgres(t)
+	for _, set := range []string{`SET app.tenant = 7`, `SELECT set_config('app.tenant', '7', false)`} {
+		a.joins(func(ctx context.Context) {
+			conn, err := a.db.Conn(ctx)
+			testdb.Must(t, err)
+			defer conn.Close()
+			a.exec(ctx, conn, set)
+			a.exec(ctx, conn, `INSERT INTO orders VALUES (current_setting('app.tenant')::int)`)
+			a.exec(ctx, conn, `RESET app.tenant`)
+
+			tx := a.begin(ctx, &sql.TxOptions{ReadOnly: true})
+			a.exec(ctx, tx, `SET LOCAL app.reader = 1`)
+			a.exec(ctx, tx, `SELECT current_setting('app.reader')::int`)
+			testdb.Must(t, tx.Commit())
+		}, 7)
+	}
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"strings"
 	"time"
+
+	"github.com/idemkit/idemkit/core"
 )
 
 // Effect is what a statement does, as far as routing it is concerned. Of several
@@ -19,7 +21,10 @@ const (
 	MayWrite
 	// LocksConnection takes or frees a lock that belongs to a connection, not to a transaction.
 	LocksConnection
-	// Writes changes data, or takes a lock that lasts for the transaction.
+	// Joins belongs in the request's transaction, though a read-only one may allow
+	// it: a lock that lasts for the transaction, or a setting for later statements.
+	Joins
+	// Writes changes data.
 	Writes
 	// MovesSavepoint is SAVEPOINT or RELEASE.
 	MovesSavepoint
@@ -41,7 +46,7 @@ type Dialect struct {
 	Ask func(ctx context.Context, conn Conn, query string) (Effect, error)
 	// Conceals, if set, reports whether a query might catch that refusal, and so
 	// lose its write unseen. Such a query counts as a write.
-	Conceals func(ctx context.Context, conn *sql.Conn, query string) (bool, error)
+	Conceals func(ctx context.Context, db core.DBTX, query string) (bool, error)
 	// Shield returns the commands that keep a failure from harming the transaction.
 	Shield func(Hazards) Shield
 	// Isolate gives the transaction on conn at least this level, or fails. fresh

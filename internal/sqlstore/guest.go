@@ -88,7 +88,7 @@ func (s *Session) runAsGuest(ctx context.Context, st Statement) (Output, error) 
 func (s *Session) readAsGuest(ctx context.Context, st Statement) (out Output, done bool, err error) {
 	defer s.unlock()
 	mustRead := st.ReadOnly
-	if st.Effect >= Writes && !mustRead {
+	if st.Effect >= Joins && !mustRead {
 		return Output{}, false, nil
 	}
 	st.ReadOnly = true

@@ -80,6 +80,15 @@ func (s *Session) Savepoint(ctx context.Context, d *Dialect) (*Savepoint, error)
 	return p, nil
 }
 
+// HasSavepoint reports whether one is open, so that a statement outside it is first tried read-only.
+func (s *Session) HasSavepoint(ctx context.Context) bool {
+	if s.lock(ctx) != nil {
+		return false
+	}
+	defer s.unlock()
+	return len(s.savepoints.open) > 0
+}
+
 // SavepointName returns a name that the session has not used.
 func (s *Session) SavepointName() string {
 	return "idemkit_tx" + strconv.FormatInt(s.savepoints.named.Add(1), 10)

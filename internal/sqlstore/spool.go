@@ -55,6 +55,13 @@ func (r *Spool) Fill(limit int) error {
 	return r.err
 }
 
+// Ended reports whether the rows no longer need their connection.
+func (r *Spool) Ended() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.source == nil
+}
+
 // Yield implements [Reader]. An error of the statement is kept for whoever reads the rows.
 func (r *Spool) Yield() error {
 	_ = r.Fill(math.MaxInt)

@@ -1,7 +1,6 @@
 package sqlstore
 
 import (
-	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -113,8 +112,10 @@ func (s *Session) runShielded(ctx context.Context, st Statement) (_ Output, err 
 		return Output{}, err
 	}
 	out, err := s.send(s.bound(ctx, false), st, func(err error) error {
-		if late := !deadline.IsZero() && !time.Now().Before(deadline); late && (err != nil || hazards.Effect == Writes) {
-			err = errors.Join(context.DeadlineExceeded, err)
+		if late := !deadline.IsZero() && !time.Now().Before(deadline); late && err != nil {
+			err = fmt.Errorf("%w: %w", context.DeadlineExceeded, err)
+		} else if late && hazards.Effect == Writes {
+			err = context.DeadlineExceeded
 		}
 		return s.lower(shield, st, err)
 	})
@@ -169,7 +170,7 @@ func (s *Session) command(d *Dialect, command string) error {
 	if d.Remote {
 		ctx = s.limit
 	}
-	err := cmp.Or(s.guard(""), ctx.Err())
+	err := s.guard("")
 	if err == nil {
 		_, err = s.conn.ExecContext(ctx, command, nil)
 	}
