@@ -87,7 +87,8 @@ func (f *diskFile) image(random *rand.Rand, buffer []byte) []byte {
 	// With even odds alone, a long run of pages would never land or vanish whole.
 	odds := []float64{0, 0, 0.1, 0.5, 0.9, 0.99, 1}
 	dirtyOdds, cleanOdds := odds[random.IntN(len(odds))], odds[random.IntN(len(odds))]
-	image := append(buffer[:0], f.durable...)
+	image := buffer[:0]
+	image = append(image, f.durable...)
 	land := func(offset int, page []byte, odds float64) {
 		if random.Float64() >= odds {
 			return

@@ -86,6 +86,7 @@ func (r role) serve() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	_ = server.Shutdown(ctx)
+	_, _ = store.DB().Exec(`UPDATE ballast SET content = randomblob(10)`) // So Close has something to checkpoint.
 	if err := store.Close(); err != nil {
 		slog.Error("close the store", "error", err) // as it may after a failed sync
 	}
