@@ -130,10 +130,8 @@ func (a *attempt) try(b bid) (verdict, []byte) {
 		if a.engine.config.RefuseAbandoned {
 			return verdictUnknown, nil
 		}
-		claim.Replaces = record.Owner
-		if !payload.IsKeyed(record.Fingerprint) { // A keyed one would vouch that its steps are sealed.
-			claim.Fingerprint = record.Fingerprint
-		}
+		// The fingerprint keeps its form, which says what secret the steps so far need.
+		claim.Replaces, claim.Fingerprint = record.Owner, record.Fingerprint
 	}
 }
 

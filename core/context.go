@@ -51,7 +51,8 @@ func Result(ctx context.Context) (Event, bool) {
 
 // Watch returns a context through which [Result] sees the request or [Do] that
 // runs next under it. Only net/http and Do need it, because there a context
-// travels inwards alone.
+// travels inwards alone. A request that the engine lets pass is not seen, so a Do
+// in its handler is.
 func Watch(ctx context.Context) context.Context {
 	u := unitFrom(ctx)
 	if watchOf(ctx, u) != nil {

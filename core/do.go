@@ -20,12 +20,14 @@ var (
 	// that [Config.RefuseAbandoned] forbids another.
 	ErrOutcomeUnknown = errors.New("idemkit: an earlier attempt with this key was interrupted, and may have taken effect")
 	// ErrUnavailable means that the store could not check the key, or could not
-	// confirm the commit. It comes with the cause. Call again with the same key.
+	// confirm the commit or a [Step]. It comes with the cause. Call again with the same key.
 	ErrUnavailable = errors.New("idemkit: the store is unavailable")
 	// ErrResultGone means that the work was done and will not run again, but its
 	// result was purged, could not be stored, or no longer decodes.
 	ErrResultGone = errors.New("idemkit: the work for this key was done, but its result is not kept")
 )
+
+func storeError(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }
 
 // Call names one piece of work for [Do].
 type Call struct {
@@ -73,6 +75,9 @@ func Do[T any](ctx context.Context, engine *Engine, call Call, fn func(ctx conte
 	if a.event.HandlerErr = err; err != nil {
 		return zero, err
 	}
+	if err := a.steps.unreadable(); err != nil {
+		return zero, storeError(err)
+	}
 	if a.discarded.Load() {
 		return result, nil
 	}
@@ -114,7 +119,7 @@ func (a *attempt) commitCall(result []byte, unfit error) error {
 		a.abort(false)
 		a.notCommitted(err)
 		a.event.Code = CodeCommitFailed
-		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+		return storeError(err)
 	}
 	if unfit != nil && !errors.Is(unfit, errResultTooLarge) {
 		return fmt.Errorf("%w: %w", ErrResultGone, unfit)
@@ -134,7 +139,7 @@ func (a *attempt) refuseCall(v verdict) (err error) {
 	case verdictGone:
 		e.Outcome, e.Code, err = Refused, CodeResponseUnavailable, ErrResultGone
 	default:
-		e.Outcome, e.Code, err = Refused, CodeStoreUnavailable, fmt.Errorf("%w: %w", ErrUnavailable, e.Err)
+		e.Outcome, e.Code, err = Refused, CodeStoreUnavailable, storeError(e.Err)
 	}
 	return err
 }

@@ -149,11 +149,15 @@ var isTrue = []string{"true"}
 // but not the cancellation: a client that hung up is the one that will retry.
 // Where the router would end that context once the handler returns, so do we.
 func (r *request) runHandler() {
-	r.handlerCtx = &r.unit
-	if deadline, ok := r.Deadline(); ok && r.keyed {
+	switch deadline, timed := r.Deadline(); {
+	case !r.keyed:
+		r.handlerCtx = &r.unit
+	case timed:
 		r.handlerCtx, r.endHandler = context.WithDeadline(r.detached, deadline)
-	} else if r.Done() != nil && r.keyed {
+	case r.x.EndsContext():
 		r.handlerCtx, r.endHandler = context.WithCancel(r.detached)
+	default:
+		r.handlerCtx = r.detached
 	}
 	returned := false
 	defer func() {
@@ -212,6 +216,10 @@ func (r *request) deliver(out wire.Output) {
 // A nil response is one that cannot be kept. It returns the answer to give
 // instead, if the transaction failed.
 func (r *request) conclude(out wire.Output, response *wire.Response) *Problem {
+	if r.event.Err = r.steps.unreadable(); r.event.Err != nil {
+		r.abort(true)
+		return storeUnavailable
+	}
 	keepsWrites := r.tx.used() && out.Status < 400 && !r.discarded.Load()
 	if !keepsWrites {
 		if err := r.rollBack(); err != nil {
@@ -251,7 +259,7 @@ func (r *request) fail(problem *Problem, err error) *Problem {
 // context has a timer of its own, and if we returned between the two, that
 // middleware would take our silence for a 200.
 func (r *request) awaitOuterTimeout() {
-	if deadline, ok := r.Deadline(); ok && time.Until(deadline) <= 0 {
+	if r.pastDeadline() {
 		select {
 		case <-r.Done():
 		case <-time.After(time.Second):
@@ -287,7 +295,7 @@ func (c *capture) GaveUp(inner context.Context, silent bool, err error) error {
 	if ended == nil && errors.Is(inner.Err(), context.DeadlineExceeded) {
 		ended = context.DeadlineExceeded
 	}
-	if deadline, ok := c.handlerCtx.Deadline(); ok && ended == nil && time.Until(deadline) <= 0 {
+	if ended == nil && c.pastDeadline() {
 		ended = context.DeadlineExceeded // A socket with the same deadline can be quicker than the timer.
 	}
 	switch {

@@ -60,7 +60,8 @@ func TestSecrets(t *testing.T) {
 		"any secret of the ring opens, and the first seals": func(s setup) {
 			s.under("a").leave()
 			s.under("ba").reads()
-			s.under("b").gives("step", "abandoned", s.never)
+			s.under("ba").gives("new", "new", returning("new"))
+			s.under("b").gives("new", "new", s.never)
 		},
 		"a secret that has left the ring makes its keys unavailable": func(s setup) {
 			s.under("a").leave()
@@ -71,11 +72,15 @@ func TestSecrets(t *testing.T) {
 			}
 			s.under("a").reads()
 		},
-		"a step under a secret that has left does not run again": func(s setup) {
+		"a step under a secret that has left neither runs again nor ends its key": func(s setup) {
 			s.under("a").leave()
-			s.under("ba").fails(errWork, "abandoned", failing)
-			_, err := s.under("b").do("abandoned", step("a", s.never))
-			testdb.Names(s, err, "Config.Secrets")
+			s.under("ba").fails(errWork, "abandoned", then(step("b", returning("under b")), failing))
+			s.under("a").fails(core.ErrUnavailable, "abandoned", func(ctx context.Context) (string, error) {
+				_, err := step("b", s.never)(ctx)
+				testdb.Names(s, err, "Config.Secrets")
+				return "ignored the error", nil
+			})
+			s.under("ab").gives("under b", "abandoned", step("b", s.never))
 		},
 	})
 }

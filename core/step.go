@@ -94,6 +94,8 @@ type steps struct {
 	// this attempt or an earlier one.
 	seed   payload.StepSeed
 	seeded bool
+	// notOpened is why a stored result could not be read. The attempt then cannot commit.
+	notOpened atomic.Pointer[error]
 	// trustedUntil is when the last sign that the claim is ours grows stale, or nil.
 	trustedUntil atomic.Pointer[time.Time]
 }
@@ -177,14 +179,18 @@ func (a *attempt) loadStep(name string) ([]byte, error) {
 	}
 	defer a.timeStore(time.Now())
 	stored, err := a.engine.stepStore.LoadStep(a.detached, a.claim, name)
-	if stored == nil || err != nil {
-		return nil, err
+	if err != nil {
+		return nil, storeError(err)
+	} else if stored == nil {
+		return nil, nil
 	}
 	result, err := a.open(stored, payload.Step, a.claim.Fingerprint, a.steps.seed.StepBinding(name))
 	if err != nil {
 		a.engine.unreadable(a.claim.ID, err)
+		a.steps.notOpened.Store(&err)
+		return nil, storeError(err)
 	}
-	return result, err
+	return result, nil
 }
 
 // confirming makes a write that only the claim's owner can. Its success is as
@@ -194,9 +200,16 @@ func (s *steps) confirming(write func() error) error {
 	start := time.Now()
 	if err := write(); err != nil {
 		s.trustedUntil.Store(nil)
-		return err
+		return storeError(err)
 	}
 	s.trustedUntil.Store(new(time.Now().Add(min(time.Since(start)/8, time.Millisecond))))
+	return nil
+}
+
+func (s *steps) unreadable() error {
+	if err := s.notOpened.Load(); err != nil {
+		return *err
+	}
 	return nil
 }
 

@@ -182,7 +182,7 @@ func TestSteps(t *testing.T) {
 				return "old", nil
 			}
 			old.fails(core.ErrClaimLost, "between", then(step("a", returning("a")), lose, step("b", s.never)))
-			old.fails(core.ErrClaimLost, "before", then(lose, step("a", s.never)))
+			old.fails(core.ErrUnavailable, "before", then(lose, step("a", s.never)))
 			old.fails(core.ErrClaimLost, "during", step("a", lose))
 			s.gives("new", "during", step("a", returning("new")))
 		},

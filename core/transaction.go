@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -49,15 +50,16 @@ func (t *transaction) begin(ctx context.Context, u *unit) (Transaction, error) {
 	wait, cancel := u.waitContext(ctx)
 	defer cancel()
 	open, err := t.callBegin(wait, a)
-	switch {
-	case err == nil:
+	if err == nil {
 		t.open = open
 		return open, nil
-	case ctx.Err() != nil: // The caller chose that limit, and may try again or do without.
-		return nil, fmt.Errorf("%w: %w", ErrBeginFailed, ctx.Err())
 	}
-	t.err = fmt.Errorf("%w: %w", ErrBeginFailed, err)
-	return nil, t.err
+	err = fmt.Errorf("%w: %w", ErrBeginFailed, cmp.Or(ctx.Err(), err))
+	// After a shorter limit of its own, the caller may try again or do without.
+	if ctx.Err() == nil || a.pastDeadline() {
+		t.err = err
+	}
+	return nil, err
 }
 
 // callBegin asks the store without holding mu, so that another goroutine can

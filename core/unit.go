@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"time"
 
 	"github.com/idemkit/idemkit/internal/ambient"
 )
@@ -31,6 +32,11 @@ func (a *attempt) enter(ctx context.Context, e *Engine) {
 }
 
 func (u *unit) isStep() bool { return u != &u.attempt.unit }
+
+func (u *unit) pastDeadline() bool {
+	deadline, ok := u.Deadline()
+	return ok && time.Until(deadline) <= 0
+}
 
 // Value implements [context.Context].
 func (u *unit) Value(key any) any {

@@ -37,6 +37,7 @@ func New(engine *core.Engine, options Options) fiber.Handler {
 		SetContext: fiber.Ctx.SetContext,
 		Render:     func(c fiber.Ctx, err error) error { return c.App().ErrorHandler(c, err) },
 		Routed:     fiber.Ctx.Matched,
+		Abandoned:  fiber.Ctx.IsAbandoned,
 	}
 	return adapter.Serve
 }

@@ -2,6 +2,7 @@ package idemfiber3_test
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"testing"
 	"time"
@@ -61,8 +62,10 @@ func TestARequestThatTheServerRejectedClaimsNothing(t *testing.T) {
 }
 
 func TestATimeoutInsideLeavesTheKeyHeld(t *testing.T) {
+	onTimeout := map[string]fiber.Handler{"the context's error returned": func(fiber.Ctx) error { return context.DeadlineExceeded }}
 	for name, inner := range map[string]fiber.Handler{
-		"error returned": fiber.Ctx.Next,
+		"error returned":               fiber.Ctx.Next,
+		"the context's error returned": fiber.Ctx.Next,
 		"error swallowed, as by the logger": func(c fiber.Ctx) error {
 			_ = c.Next()
 			return nil
@@ -72,7 +75,7 @@ func TestATimeoutInsideLeavesTheKeyHeld(t *testing.T) {
 			s := serve(t, inner, timeout.New(func(c fiber.Ctx) error {
 				<-t.Context().Done()
 				return c.SendStatus(201)
-			}, timeout.Config{Timeout: time.Millisecond}))
+			}, timeout.Config{Timeout: time.Millisecond, OnTimeout: onTimeout[name]}))
 			s.Do(post).Fresh(503)
 			s.Do(post).Refused(409, "idempotency_key_in_progress")
 			s.Logged("put the timeout outside", 1)

@@ -158,3 +158,17 @@ func TestAMuxsOwnRedirectLeavesTheKeyForItsTarget(t *testing.T) {
 	}
 	serve(t, core.Config{}, mux.ServeHTTP).Replays(post.To("/moved"), 307)
 }
+
+func TestOuterMiddlewareSeesThePathValues(t *testing.T) {
+	s, mux := adaptertest.NewSite(t, core.Config{}), http.NewServeMux()
+	mux.HandleFunc("/things/{id}", func(http.ResponseWriter, *http.Request) {})
+	protected, seen := idemhttp.New(s.Engine, idemhttp.Options{Scope: idemhttp.ByAuthorization})(mux), make(chan string, 1)
+	s.Listen(adaptertest.HTTP(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		protected.ServeHTTP(w, r)
+		seen <- r.PathValue("id")
+	})))
+	for _, request := range []adaptertest.Request{adaptertest.Post, adaptertest.Post.Key()} {
+		s.Do(request.To("/things/7")).Fresh(200)
+		adaptertest.Equal(t, "the id", adaptertest.Receive(t, seen), "7")
+	}
+}

@@ -56,6 +56,8 @@ type Exchange interface {
 	Body() Body
 	// Gone reports whether the client is known to have left.
 	Gone() bool
+	// EndsContext reports whether the router ends the context when the handler returns.
+	EndsContext() bool
 	// Attach leaves ctx where middleware outside ours will find it.
 	Attach(ctx context.Context)
 	// Run calls the next handler with ctx, and with body unless that is nil.

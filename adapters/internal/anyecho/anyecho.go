@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/idemkit/idemkit/adapters/internal/nethttp"
+	"github.com/idemkit/idemkit/internal/ambient"
 	"github.com/idemkit/idemkit/internal/wire"
 )
 
@@ -14,6 +15,8 @@ import (
 type Context interface {
 	Request() *http.Request
 	SetRequest(*http.Request)
+	Get(key string) any
+	Set(key string, value any)
 }
 
 // Adapter is the middleware, given the steps in which the versions differ.
@@ -82,7 +85,11 @@ func (x *exchange[C]) Run(ctx context.Context, body *io.SectionReader, capture w
 	restore := a.Install(c, recorder)
 	// v4's deprecated Timeout returns while the handler runs on, and echo then
 	// gives c to a later request, which we must neither disturb nor record.
-	reused := func() bool { return ctx.Err() != nil && !x.Owns(c.Request()) }
+	_, timed := ctx.Deadline()
+	if timed {
+		c.Set(ambient.Key, x) // echo clears this when it reuses c
+	}
+	reused := func() bool { return timed && c.Get(ambient.Key) != x }
 	defer func() {
 		if !reused() {
 			restore()
@@ -92,7 +99,8 @@ func (x *exchange[C]) Run(ctx context.Context, body *io.SectionReader, capture w
 
 	err := x.next(c)
 	if reused() {
-		return wire.Output{Ending: wire.GaveUp, Err: ctx.Err()}
+		x.unrendered = context.DeadlineExceeded
+		return wire.Output{Ending: wire.GaveUp, Err: x.unrendered}
 	}
 	if x.unrendered = recorder.GaveUp(c.Request().Context(), true, err); x.unrendered != nil {
 		return wire.Output{Ending: wire.GaveUp, Err: x.unrendered}

@@ -37,6 +37,8 @@ type Adapter[C Ctx] struct {
 	Render func(C, error) error
 	// Routed reports whether the router found a route of the app.
 	Routed func(C) bool
+	// Abandoned, if set, reports whether a timeout has answered from another goroutine.
+	Abandoned func(C) bool
 
 	exchanges sync.Pool
 }
@@ -123,15 +125,14 @@ func (x *exchange[C]) Run(ctx context.Context, body *io.SectionReader, capture w
 		a.SetContext(c, outer)
 	}()
 	err := c.Next()
-	out = x.finish(err, capture)
+	out = x.finish(ctx, err, capture)
 	out.Err, returned = cmp.Or(out.Err, err), true
 	return out
 }
 
-func (x *exchange[C]) finish(err error, capture wire.Capture) wire.Output {
+func (x *exchange[C]) finish(ctx context.Context, err error, capture wire.Capture) wire.Output {
 	detached := wire.Output{Ending: wire.Detached, Advice: adviceTimeout}
-	// A timeout inside us returns an error of its own, never the context's.
-	if !errors.Is(err, context.DeadlineExceeded) && x.timedOut(err) {
+	if !x.expiredOutside(ctx, err) && x.timedOut(err) {
 		x.unrendered = err
 		return detached
 	}
@@ -145,6 +146,9 @@ func (x *exchange[C]) finish(err error, capture wire.Capture) wire.Output {
 		return wire.Output{Ending: wire.GaveUp, Err: x.unrendered}
 	}
 	if err != nil {
+		if a := x.adapter; a.Abandoned != nil && a.Abandoned(x.c) && x.expiredOutside(ctx, err) {
+			return wire.Output{Ending: wire.GaveUp}
+		}
 		// As fiber would. The error is not returned, or it would be rendered again.
 		if x.adapter.Render(x.c, err) != nil {
 			_ = x.c.SendStatus(http.StatusInternalServerError)
@@ -158,6 +162,14 @@ func (x *exchange[C]) finish(err error, capture wire.Capture) wire.Output {
 		return wire.Output{Ending: wire.Escaped, Status: status}
 	}
 	return x.reply.collect(wire.IsMissStatus(status) && !x.adapter.Routed(x.c), capture)
+}
+
+// expiredOutside reports whether the deadline of ctx has passed and its handler has
+// itself returned err. A timeout inside us, whose handler may run on, leaves its
+// own context in c and returns its own error.
+func (x *exchange[C]) expiredOutside(ctx context.Context, err error) bool {
+	deadline, ok := ctx.Deadline()
+	return ok && time.Until(deadline) <= 0 && (x.adapter.Context(x.c) == ctx || errors.Is(err, context.DeadlineExceeded))
 }
 
 // timedOut reports whether a timeout has answered and left no response to store.

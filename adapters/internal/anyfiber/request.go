@@ -66,4 +66,6 @@ func (r request) Body() wire.Body {
 	return body
 }
 
+func (r request) EndsContext() bool { return false }
+
 func (r request) Gone() bool { return hungUp(r.fast.Conn()) }

@@ -32,9 +32,14 @@ func Marked(m *wire.Machine, r *http.Request, next func(*http.Request)) {
 }
 
 // copyBack keeps what the handler left in its request: the server removes the
-// files only of a form that it can see, and metrics read the pattern.
+// files only of a form that it can see, and metrics read the pattern and its values.
 func copyBack(r, inner *http.Request) {
-	r.Form, r.PostForm, r.MultipartForm, r.Pattern = inner.Form, inner.PostForm, inner.MultipartForm, inner.Pattern
+	r.Form, r.PostForm, r.MultipartForm = inner.Form, inner.PostForm, inner.MultipartForm
+	if inner.Pattern != r.Pattern { // The values are in fields that only a whole copy reaches.
+		routed := inner.WithContext(r.Context())
+		routed.Body = r.Body
+		*r = *routed
+	}
 }
 
 // Exchange is the part of [wire.Exchange] that needs no router. An adapter
@@ -100,11 +105,8 @@ func (x *Exchange) Enter(ctx context.Context, body *io.SectionReader, capture wi
 // Leave follows the next handler.
 func (x *Exchange) Leave(inner *http.Request) { copyBack(x.Request, inner) }
 
-// Owns reports whether r is still this request, and not a later one that a
-// router has put in the same context.
-func (x *Exchange) Owns(r *http.Request) bool {
-	return r != nil && ambient.From(r.Context()) == ambient.From(x.attached)
-}
+// EndsContext implements [wire.Exchange].
+func (x *Exchange) EndsContext() bool { return x.Request.Context().Done() != nil }
 
 // Rejoin is Leave for a router that hands the request back to outer middleware.
 func (x *Exchange) Rejoin(inner *http.Request) *http.Request {

@@ -175,6 +175,14 @@ var stepCases = slices.Concat(
 			s.Replays(Post, 201).Says("k <nil>")
 			s.Replays(Post.Key("other"), 201).Says("k <nil>")
 		}},
+		{"a step that cannot be read gets 503, whatever the handler answers", func(r *rig) {
+			k := new(checkout)
+			s := r.serve(core.Config{Policy: core.Policy{ShouldStore: func(int) bool { return true }}}, k.handle)
+			s.Do(Post.With("X-Flaky", "1")).Fresh(502)
+			testdb.Exec(r.T, r.store.DB(), `UPDATE idemkit_steps SET payload = $1 WHERE length(name) > 0`, []byte("damaged"))
+			s.Do(Post).Refused(503, core.CodeStoreUnavailable)
+			Equal(r.T, "reservations", k.reserved, 1)
+		}},
 		{"a sealed response replays", func(r *rig) {
 			s := r.serve(core.Config{Secrets: [][]byte{make([]byte, 32)}}, sized)
 			s.Replays(Post.With("X-Size", "5000"), 201).Says(pattern(5000))

@@ -3,6 +3,7 @@ package adaptertest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/idemkit/idemkit/core"
@@ -77,6 +78,45 @@ var timeoutCases = []testCase{
 		}
 		ledger.Holds(0)
 	}},
+	{"a late answer is stored even if the handler replaced its context", func(r *rig) {
+		s := r.serveApp(core.Config{}, App{Timeout: hasty, Layers: []Layer{{}}, Handler: func(c Call) {
+			<-c.Context().Done()
+			c.SetContext(context.Background())
+			c.Reply(201, "late")
+		}})
+		s.Do(Post.JSON(""))
+		s.Event(core.Ran)
+		r.serve(core.Config{}, numbered()).Do(Post.JSON("")).Replayed(201).Says("late")
+	}},
+	{"a failure after an outer timeout does not hold the key", func(r *rig) {
+		s := r.serveApp(core.Config{}, App{Timeout: hasty, Layers: []Layer{{}}, Handler: func(c Call) {
+			<-c.Context().Done()
+			if apart, ok := c.Native().(interface{ IsAbandoned() bool }); ok { // fiber v3's timeout has a goroutine of its own
+				testdb.Eventually(r.T, "the timeout has answered", apart.IsAbandoned)
+			}
+			c.Fail(502)
+		}})
+		s.Do(Post.JSON(""))
+		s.Event(core.Freed)
+		r.serve(core.Config{}, numbered()).Do(Post.JSON("")).Fresh(201)
+	}},
+	{"a transaction that missed the request's deadline leaves no stored 500", func(r *rig) {
+		config := core.Config{Atomic: true, Policy: core.Stripe()}
+		s := r.serve(config, func(c Call) {
+			<-c.Context().Done()
+			for _, tx := range holdEveryTransaction(r) {
+				defer tx.Rollback() //nolint:errcheck // It wrote nothing.
+			}
+			c.Reply(500, fmt.Sprint(Insert(c.Context())))
+		}, Layer{Func: func(c Call, next func()) {
+			ctx, cancel := context.WithTimeout(c.Context(), time.Millisecond)
+			defer cancel()
+			c.SetContext(ctx)
+			next()
+		}})
+		s.Do(Post).Refused(503, core.CodeCommitFailed)
+		r.serve(config, numbered()).Do(Post).Fresh(201)
+	}},
 	{"Tx waits no longer than its own context", func(r *rig) {
 		claimed, writerHeld, waited := r.gate(), r.gate(), make(chan error, 1)
 		s := r.serve(core.Config{Atomic: true}, claimed.before(func(c Call) {
@@ -108,7 +148,12 @@ var timeoutCases = []testCase{
 				_, _ = r.store.DB().BeginTx(c.Context(), nil) // and no rollback
 			}
 			c.Reply(201, "done")
-		})
+		}, Layer{Func: func(c Call, next func()) {
+			if !r.router.NetHTTP {
+				c.SetContext(r.Context()) // one that could end, but is not the request's
+			}
+			next()
+		}})
 		for _, key := range []string{"first", "next"} {
 			s.Replays(Post.Key(key), 201)
 			Equal(r.T, "the context has ended", Receive(r.T, kept).Err() != nil, r.router.NetHTTP)
