@@ -174,6 +174,9 @@ func TestOneGoroutinesRollbackNeverUndoesAnothersWrite(t *testing.T) {
 }
 
 func TestAWriteBesideOnesOwnOpenTransaction(t *testing.T) {
+	if testing.Short() {
+		t.Skip("each case waits a second for the transaction to stand idle")
+	}
 	for name, c := range map[string]struct {
 		// work is given a transaction that has written order 1.
 		work   func(context.Context, app, *sql.Tx) error
