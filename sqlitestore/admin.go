@@ -46,7 +46,8 @@ const cacheFor = 750 * time.Millisecond
 func (s *Store) publish(ctx context.Context, erased bool) error {
 	seen := time.Now().Add(cacheFor)
 	if erased {
-		err := s.Ready(ctx) // whose write brings rewriteLog before the checkpoint, if the purge changed nothing
+		// A checkpoint must follow rewriteLog, which a purge that changed nothing has not run.
+		err := s.Ready(ctx)
 		if err == nil {
 			err = s.wal.empty(ctx)
 		}

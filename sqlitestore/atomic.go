@@ -120,7 +120,7 @@ func (s *Store) lendInTurn() {
 		if err != nil && len(group) > 1 {
 			aloneUntil = time.Now().Add(aloneFor)
 		}
-		if errors.Is(err, sqlstore.ErrUnreachable) { // They have waited as long.
+		if errors.Is(err, sqlstore.ErrUnreachable) { // Those behind have waited as long, so they fail too.
 			for next := s.turns.next(); next != nil; next = s.turns.next() {
 				next.Finish(err)
 			}

@@ -59,8 +59,11 @@ func (s *Store) connect(path string, options Options) (err error) {
 	if s.writer, err = newWriter(c, &s.wal, s.now); err != nil {
 		return err
 	}
-	if s.reader, err = newReader(c); err != nil || options.Operator { // who must be able to look while the lock is stuck
+	if s.reader, err = newReader(c); err != nil {
 		return err
+	}
+	if options.Operator {
+		return nil // An operator must be able to look while the write lock is stuck.
 	}
 	return s.rewriteLog()
 }
@@ -165,7 +168,8 @@ func (s *Store) prepareDatabase(operator bool) error {
 	if err := s.wal.open(); err != nil {
 		return err
 	}
-	if err := s.wal.check(); err != nil && !operator { // who may still look, and make a backup
+	// An operator may still look at a file that has halted, and back it up.
+	if err := s.wal.check(); err != nil && !operator {
 		return err
 	}
 	if current {
@@ -217,7 +221,7 @@ func (c connector) Driver() driver.Driver { return &sqlite3.SQLiteDriver{} }
 func (c connector) Connect(context.Context) (driver.Conn, error) {
 	raw, err := c.open()
 	if err != nil {
-		return nil, cmp.Or(c.gate.wal.check(), err) // which names a file that is missing
+		return nil, cmp.Or(c.gate.wal.check(), err) // SQLite does not say which file is missing.
 	}
 	return pooled{watch(raw, c.gate.wal), c.gate}, nil
 }

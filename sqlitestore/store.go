@@ -42,6 +42,34 @@ type Options struct {
 	Logger *slog.Logger
 }
 
+// How a call reaches the file:
+//
+//	Claim, Renew, Save, Free, SaveStep --> queue --.
+//	Begin -------------------------------> turns --+--> gate --> SQLite's write lock
+//	a write through DB() --------------------------'
+//	a replay, LoadStep ------------------> lookups --> reader
+//
+// SQLite has one writer, and a commit and its sync cost far more than a row. So
+// whatever waits together shares a commit:
+//
+//   - The queue (commit.go) commits the store's own writes in batches, with no
+//     sync. Claims are answered at once. Saves wait for a sync of the log
+//     (wal.go), while the next batch goes ahead. A lone client has nobody to share
+//     with, and commits on its own goroutine.
+//   - The turns (atomic.go) are handlers' transactions. Each has the writer to
+//     itself, behind a savepoint, and several end in one commit. SQLite syncs that
+//     commit before anyone can read it, because it holds the app's own rows. They
+//     have a queue of their own so that a slow or failing handler is never part of
+//     a batch of claims and saves.
+//   - The gate (gate.go) hands the write lock to those two, and to the app's
+//     pools, in order of arrival.
+//   - The lookups (reader.go) need no lock, so replays go on while a handler
+//     holds the writer.
+//
+// In the background, sweep.go removes expired records and checkpoint.go keeps
+// the log short. holder.go tells a dead owner from a live one, and halt.go stops
+// everything after a failed sync.
+
 // Store is a [core.AtomicStore] and a [core.StepStore], safe for concurrent use.
 type Store struct {
 	logger *slog.Logger
@@ -99,8 +127,9 @@ func open(path string, options Options, now func() int64) (*Store, error) {
 }
 
 // Close commits the writes that are queued, lets an open transaction end, and
-// closes the file, with the pool from [Store.DB]. Shut the server down first: a
-// handler that is still running cannot save, and leaves its key abandoned.
+// closes the file, with [Store.DB] and [Store.JoinedDB]. Shut the server down
+// first: a handler that is still running cannot save, and leaves its key
+// abandoned.
 func (s *Store) Close() (err error) {
 	s.closing.Do(func() {
 		s.turns.close()

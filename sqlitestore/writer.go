@@ -34,7 +34,7 @@ type writer struct {
 
 func newWriter(c connector, log *wal, now func() int64) (*writer, error) {
 	raw, err := c.with(
-		"PRAGMA cache_size = -2048",  // KiB. After a page split, a commit scans all of it.
+		"PRAGMA cache_size = -2048",  // KiB. More would cost: after a page split, a commit scans the cache.
 		"PRAGMA temp_store = MEMORY", // for savepoints
 		"PRAGMA secure_delete = ON",  // or free pages would keep what a purge must erase
 	).open()

@@ -19,7 +19,8 @@ const (
 	// patience is how long a claim waits for the writer before it asks a reader.
 	// Asking first would cost every new key a read that finds nothing.
 	patience = 5 * time.Millisecond
-	// After this many batches of one, that many writes may go around the queue.
+	// After quietAfter batches of one write, quietFor writes may go around the
+	// queue; see [Queue.Pass].
 	quietAfter, quietFor = 8, 32
 )
 
@@ -146,8 +147,10 @@ func (q *Queue) add(op *Op) error {
 	return nil
 }
 
-// answerEarly withdraws a claim that cannot win. It looks for a rival before it
-// reads, so that one which commits in between is seen by the read.
+// answerEarly takes a waiting claim out of the queue if it cannot win: a record
+// stands in its way, or a rival, an earlier claim on the same key, is ahead of it.
+// It looks for the rival before it reads, so that a rival which commits in
+// between is seen by the read.
 func (q *Queue) answerEarly(op *Op) (Result, bool) {
 	isRival := func(o *Op) bool {
 		return o.Digest == op.Digest && o.Kind == Claim && o.Claim.Replaces == op.Claim.Replaces
@@ -181,20 +184,21 @@ func (q *Queue) Wait() bool {
 	for len(q.waiting) == 0 && !q.closed {
 		q.arrived.Wait()
 	}
-	// Requests that are ready to run get to join the batch, for as long as they
-	// keep arriving. On an idle machine this takes no time.
+	// Yielding lets the goroutines that are ready to run add their writes to this
+	// batch, for as long as more arrive. On an idle machine it takes no time.
 	for seen := 0; seen < len(q.waiting) && len(q.waiting) < maxBatch; {
 		seen = len(q.waiting)
 		q.mu.Unlock()
 		runtime.Gosched()
 		q.mu.Lock()
 	}
-	return len(q.waiting) > 0 || !q.closed // All that waited may have withdrawn meanwhile.
+	return len(q.waiting) > 0 || !q.closed // answerEarly may have emptied the queue meanwhile.
 }
 
-// Pass reports whether one write may go around the queue, which has lately had
-// no company for it. Passes run out, because on a single processor requests that
-// are ready to run show themselves only in the queue.
+// Pass reports whether the caller may commit one write itself, because the latest
+// batches each held a single write. That leave runs out, and must be earned
+// again: on one processor, writes that go around the queue never overlap, so
+// only the queue can show that the load has grown.
 func (q *Queue) Pass() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -205,7 +209,7 @@ func (q *Queue) Pass() bool {
 	return true
 }
 
-// Take returns the next batch. It is empty if all that waited has withdrawn.
+// Take returns the next batch. It is empty if every waiting claim was answered early.
 func (q *Queue) Take() []*Op {
 	q.mu.Lock()
 	defer q.mu.Unlock()
