@@ -68,11 +68,11 @@ func Step[T any](ctx context.Context, name string, fn func(ctx context.Context, 
 	}
 	step.tx.close()
 	result, stored, err = roundTrip(result, a.engine.config.MaxResponseBytes)
-	if err == nil {
-		err = a.steps.confirming(func() error { return a.checkpoint(step, name, stored) })
-	}
 	if err != nil {
 		return zero, stepError(name, err)
+	}
+	if err := a.checkpoint(step, name, stored); err != nil {
+		return zero, stepError(name, storeError(err))
 	}
 	crashpoint.Reach(crashpoint.AfterStep)
 	if ambient.StopsAfter(a.detached, name) {
@@ -96,8 +96,6 @@ type steps struct {
 	seeded bool
 	// notOpened is why a stored result could not be read. The attempt then cannot commit.
 	notOpened atomic.Pointer[error]
-	// trustedUntil is when the last sign that the claim is ours grows stale, or nil.
-	trustedUntil atomic.Pointer[time.Time]
 }
 
 // startStep returns the step's unit, and its result if an earlier attempt stored
@@ -149,8 +147,8 @@ func (a *attempt) admitStep(name string) error {
 	if a.keyed && !s.seeded {
 		defer a.timeStore(time.Now())
 		seed := s.seed.Encode(a.claim.ID.Scope, a.claim.ID.Key)
-		if err := s.confirming(func() error { return a.engine.stepStore.SaveStep(a.detached, a.claim, payload.SeedName, seed) }); err != nil {
-			return err
+		if err := a.engine.stepStore.SaveStep(a.detached, a.claim, payload.SeedName, seed); err != nil {
+			return storeError(err)
 		}
 	}
 	s.names[name], s.seeded = struct{}{}, true
@@ -174,9 +172,6 @@ func (a *attempt) loadSeed() (err error) {
 // loadStep returns an earlier attempt's result, or nil. It also fails for an
 // owner that has lost its claim, which is why even a first attempt asks.
 func (a *attempt) loadStep(name string) ([]byte, error) {
-	if until := a.steps.trustedUntil.Load(); a.claim.Replaces == 0 && until != nil && time.Until(*until) > 0 {
-		return nil, nil
-	}
 	defer a.timeStore(time.Now())
 	stored, err := a.engine.stepStore.LoadStep(a.detached, a.claim, name)
 	if err != nil {
@@ -191,19 +186,6 @@ func (a *attempt) loadStep(name string) ([]byte, error) {
 		return nil, storeError(err)
 	}
 	return result, nil
-}
-
-// confirming makes a write that only the claim's owner can. Its success is as
-// old as the write took, so a step that starts within an eighth of that time
-// would learn nothing newer from the store, and is spared the question.
-func (s *steps) confirming(write func() error) error {
-	start := time.Now()
-	if err := write(); err != nil {
-		s.trustedUntil.Store(nil)
-		return storeError(err)
-	}
-	s.trustedUntil.Store(new(time.Now().Add(min(time.Since(start)/8, time.Millisecond))))
-	return nil
 }
 
 func (s *steps) unreadable() error {

@@ -178,7 +178,6 @@ func TestSteps(t *testing.T) {
 				lapsed.Lease, heir.Lease, heir.Owner, heir.Replaces = 0, 0, 2, claim.Owner
 				testdb.Must(s, store.Renew(ctx, lapsed))
 				testdb.Expect(s, store, heir, core.Claimed)
-				time.Sleep(2 * time.Millisecond) // No real takeover is as quick.
 				return "old", nil
 			}
 			old.fails(core.ErrClaimLost, "between", then(step("a", returning("a")), lose, step("b", s.never)))
