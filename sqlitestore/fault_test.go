@@ -105,12 +105,14 @@ func TestAFullDiskHoldsTheKeyUntilItsSaveLands(t *testing.T) {
 	testdb.Must(t, store.SetPageLimit("1"))
 	a.expect("during", "201", 2)
 	a.logged("disk is full")
+	testdb.Names(t, store.Ready(t.Context()), "disk is full")
 	a.expect("during", "409", 2)
 	a.expect("before", "201 replayed", 2)
 
 	testdb.Must(t, store.SetPageLimit("1000000"))
 	testdb.Eventually(t, "the save lands", func() bool { return a.post("during") != "409" })
 	a.expect("during", "201 replayed", 2)
+	testdb.Must(t, store.Ready(t.Context()))
 }
 
 func TestAFullDiskInAtomicModeIsNoSuccess(t *testing.T) {

@@ -193,17 +193,17 @@ func (s *Store) Free(_ context.Context, c core.Claim) error {
 }
 
 // Ready is for a readiness probe. It makes a small write and syncs it, so it
-// fails while the store is closed or halted, or the file is locked or cannot be
-// written. It waits for its turn to write until ctx is done.
+// fails while the store is closed or halted, the file is locked or the disk is
+// full. It waits for its turn to write until ctx is done.
 func (s *Store) Ready(ctx context.Context) error {
 	if s.gate.heldFor(ctx) {
 		return errInsideTransaction
 	}
 	select {
 	case outcome := <-s.probes.DoChan("", func() (any, error) {
-		// SQLite skips a write that changes nothing, so this one is made and undone.
-		const negate = `UPDATE idemkit_format SET version = -version;`
-		return s.change(context.Background(), negate+negate)
+		// The row needs pages of its own, as new records do, and nobody ever sees it.
+		return s.change(context.Background(), `INSERT INTO idemkit_format VALUES (zeroblob(8192));
+			DELETE FROM idemkit_format WHERE typeof(version) = 'blob'`)
 	}):
 		return outcome.Err
 	case <-ctx.Done():
