@@ -33,17 +33,18 @@ func (p *Policy) parseKey(lines []string) (string, error) {
 	return key, nil
 }
 
+const foldJoint = ", "
+
 // unfold returns K for "K, K", which is how a proxy or fetch joins equal lines.
 // Any other comma is part of the key.
 func unfold(line string) string {
-	const joint = ", "
-	if !strings.Contains(line, joint) {
+	if !strings.Contains(line, foldJoint) {
 		return line
 	}
 	// A text is made of repeats if it shows up in its own double, past the start.
-	repeats := line + joint
+	repeats := line + foldJoint
 	period := 1 + strings.Index((repeats + repeats)[1:], repeats)
-	return strings.TrimSuffix(repeats[:period], joint)
+	return strings.TrimSuffix(repeats[:period], foldJoint)
 }
 
 func (p *Policy) parseKeyLine(key string) (string, error) {

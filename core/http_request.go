@@ -2,9 +2,11 @@ package core
 
 import (
 	"errors"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/idemkit/idemkit/internal/payload"
 	"github.com/idemkit/idemkit/internal/wire"
@@ -35,12 +37,36 @@ func (r *request) identify(keyLines []string) (b bid, problem *Problem) {
 		return b, scopeMissing
 	}
 	r.claim.ID.Scope = HashScope(scope)
+	if err := r.preferWholeLine(); err != nil {
+		r.cannotClaim(err)
+		return b, storeUnavailable
+	}
 
 	b = bid{id: r.claim.ID, kind: payload.Response, route: kept[len(key):min(len(kept), len(key)+maxRouteBytes)]}
 	if err = r.body.read(r.x.Body(), r.engine.config.MaxRequestBytes); err == nil {
 		b.fingerprint, err = r.policy.fingerprint(subject{method, target, parseContentType(first(r.x.Header("Content-Type"))), &r.body, r.x})
 	}
 	return b, r.bodyProblem(err)
+}
+
+// preferWholeLine finds a response that the first release stored under a folded
+// line such as "K, K", which it took for the key. A store has no way to look but
+// a claim, so this one has no lease and expires at once.
+func (r *request) preferWholeLine() error {
+	if !strings.Contains(r.keyLine, foldJoint) {
+		return nil
+	}
+	whole, err := r.policy.parseKeyLine(strings.Trim(r.keyLine, " \t"))
+	if err != nil || whole == r.claim.ID.Key {
+		return nil
+	}
+	defer r.timeStore(time.Now())
+	look := Claim{ID: ID{r.claim.ID.Scope, strings.Clone(whole)}, Owner: rand.Int64() | 1, Retention: time.Millisecond}
+	record, err := r.engine.config.Store.Claim(r.detached, look)
+	if record.State == Done {
+		r.claim.ID = look.ID
+	}
+	return err
 }
 
 func (r *request) bodyProblem(err error) *Problem {

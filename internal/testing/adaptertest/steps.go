@@ -74,7 +74,7 @@ func (k *checkout) saw(r *rig, calls, keys int) {
 
 // inBothModes runs test on a site of each mode. rows checks the ledger in atomic mode.
 func inBothModes(name string, config core.Config, test func(r *rig, s *Site, k *checkout, rows func(int))) (cases []testCase) {
-	for suffix, atomic := range map[string]bool{"": false, " in atomic mode": true} {
+	for atomic, suffix := range map[bool]string{false: "", true: " in atomic mode"} {
 		cases = append(cases, testCase{name + suffix, func(r *rig) {
 			config, k := config, &checkout{atomic: atomic}
 			config.Atomic = atomic
