@@ -43,9 +43,13 @@ func URL(t testing.TB) string {
 	return url
 }
 
-// Require skips a test if PostgreSQL is not installed. In CI it fails the test.
+// Require skips a test under -short, or if PostgreSQL is not installed. In CI
+// the latter fails the test.
 func Require(t testing.TB) {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("starting PostgreSQL is slow")
+	}
 	if _, err := binaries(); err != nil && os.Getenv("CI") == "" {
 		t.Skip(err)
 	} else if err != nil {
