@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/idemkit/idemkit/core"
@@ -35,6 +36,15 @@ func (s *Store) Begin(ctx context.Context, timeout time.Duration) (core.Transact
 // timeout, in milliseconds. It frees the locks of a node that has frozen.
 func serverLimit(timeout time.Duration) int64 { return (timeout + time.Second).Milliseconds() }
 
+// restoreCommand returns SQL that gives the rest of a transaction db's own role and
+// search path. A handler may have set a tenant's, which cannot reach our tables.
+// Deferred triggers run first, while they still have the handler's.
+func restoreCommand(ctx context.Context, db *sql.DB) (command string, err error) {
+	err = db.QueryRowContext(ctx, `SELECT format($1::text, current_setting('role'), current_setting('search_path'))`,
+		`SET CONSTRAINTS ALL IMMEDIATE; SELECT set_config('role', %L, true), set_config('search_path', %L, true)`).Scan(&command)
+	return command, err
+}
+
 // host runs one transaction from its BEGIN to its end.
 func (s *Store) host(session *sqlstore.Session, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout+callTimeout)
@@ -48,15 +58,25 @@ func (s *Store) host(session *sqlstore.Session, timeout time.Duration) error {
 	_, err = conn.ExecContext(ctx, fmt.Sprintf(`BEGIN; SET LOCAL idemkit.open = on;
 		SET LOCAL statement_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %[1]d`, serverLimit(timeout)))
 	var ending sqlstore.Ending
+	var changedSettings atomic.Bool
 	if err == nil {
 		err = conn.Raw(func(raw any) error {
 			lendable, ok := raw.(sqlstore.Conn)
 			if !ok {
 				return fmt.Errorf("the driver's %T takes no contexts; use pgx's stdlib driver", raw)
 			}
-			ending = session.Host(lendable, keepOpen)
+			ending = session.Host(lendable, func(query string) error {
+				sets, err := keepOpen(query)
+				if sets {
+					changedSettings.Store(true)
+				}
+				return err
+			})
 			return ending.Err
 		})
+	}
+	if err == nil && ending.Commit && changedSettings.Load() {
+		_, err = conn.ExecContext(ctx, s.restore)
 	}
 	if err == nil && ending.Commit {
 		if err = s.commit(ctx, conn, ending.Save); err == nil {

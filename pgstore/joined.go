@@ -30,7 +30,9 @@ import (
 func (s *Store) JoinedDB() *sql.DB { return s.joined }
 
 func (s *Store) openJoined(options Options) *sql.DB {
-	return joined.Open(joined.Config{Pool: s.db, Lender: s.lender, Dialect: &dialect, RequireContext: options.RequireContext})
+	return joined.Open(joined.Config{
+		Pool: s.db, Lender: s.lender, Dialect: &dialect, RequireContext: options.RequireContext, CheckReachable: s.checkReachable,
+	})
 }
 
 var dialect = sqlstore.Dialect{
@@ -38,7 +40,7 @@ var dialect = sqlstore.Dialect{
 }
 
 var (
-	called = regexp.MustCompile(`([\pL_][\pL\d_$]*)"?\s*\(`)
+	called = regexp.MustCompile(`([\pL_][\pL\d_$]*)("?)\s*\(`)
 	// builtIn holds the names found to be PostgreSQL's own keywords and functions.
 	builtIn sync.Map
 )
@@ -47,9 +49,13 @@ var (
 // every error. Run read-only, it would report success without its write.
 func conceals(ctx context.Context, db core.DBTX, query string) (found bool, err error) {
 	var names []string
-	for _, call := range called.FindAllStringSubmatch(strings.ToLower(query), -1) {
-		if _, known := builtIn.Load(call[1]); !known {
-			names = append(names, call[1])
+	for _, call := range called.FindAllStringSubmatch(query, -1) {
+		name := call[1]
+		if quoted := call[2] != ""; !quoted {
+			name = strings.ToLower(name)
+		}
+		if _, known := builtIn.Load(name); !known {
+			names = append(names, name)
 		}
 	}
 	if names == nil {

@@ -17,6 +17,18 @@ var errNoSlot = errors.New("pgstore: every connection that may hold a transactio
 	"that waits for another inside it, so this one would wait for ever: " +
 	"call core.Do before core.Tx or the first joined write, or enlarge the pool")
 
+var errOnlyConnection = errors.New("pgstore: the pool's only connection holds the transaction of this request, step or Do: " +
+	"use core.Outside or core.Do before core.Tx or the first joined write, or enlarge the pool")
+
+// checkReachable fails if a wait for a connection under ctx could end only with
+// the timeout of the transaction that ctx is inside.
+func (s *Store) checkReachable(ctx context.Context) error {
+	if s.poolSize == 1 && s.slots.heldFor(ctx) {
+		return errOnlyConnection
+	}
+	return nil
+}
+
 // poolSize returns how many connections db can have, or zero for any number.
 //
 // A db from pgx's stdlib.OpenDBFromPool reports no limit, though its pgxpool.Pool
@@ -51,6 +63,17 @@ type slots struct {
 
 func newSlots(n int) *slots {
 	return &slots{taken: make(chan struct{}, n), held: map[ambient.Unit]int{}, stuck: map[ambient.Unit]int{}}
+}
+
+// heldFor reports whether ctx is inside a request, step or Do that has a slot.
+func (s *slots) heldFor(ctx context.Context) bool {
+	unit := ambient.From(ctx)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for unit != nil && s.held[unit] == 0 {
+		unit = unit.Outer()
+	}
+	return unit != nil
 }
 
 // take waits for a slot for unit, which may be nil.

@@ -14,18 +14,23 @@ var (
 	dollarQuote    = regexp.MustCompile(`^\$([\pL_][\pL\d_]*)?\$`)
 	joiningCall    = regexp.MustCompile(`pg_(try_)?advisory_xact_lock|pg_notify\s*\(|set_config\s*\(`)
 	connectionLock = regexp.MustCompile(`pg_(try_)?advisory_(un)?lock`)
+	// Before version 16, PostgreSQL lets a read-only transaction change large objects.
+	largeObjectWrite = regexp.MustCompile(`\b(lo_(create?|from_bytea|import|put|truncate(64)?|unlink)|lowrite)\s*\(`)
 )
 
 // keepOpen refuses a query after which the handler's writes would commit without
-// their record. PostgreSQL has no hook that could veto that.
-func keepOpen(query string) error {
-	for statement := range strings.SplitSeq(bare(query), ";") {
+// their record. PostgreSQL has no hook that could veto that. It also reports
+// whether the query changes a setting.
+func keepOpen(query string) (sets bool, err error) {
+	code := strings.ToLower(bare(query))
+	for statement := range strings.SplitSeq(code, ";") {
 		word, rest := sqlstore.FirstWord(statement)
 		if effect, ok := sqlstore.TransactionEffect(word, rest); ok && effect == sqlstore.Controls && word != "BEGIN" && word != "START" {
-			return errEndedByHandler
+			return false, errEndedByHandler
 		}
+		sets = sets || word == "SET"
 	}
-	return nil
+	return sets || strings.Contains(code, "set_config"), nil
 }
 
 // classify finds the writes that are plain from the text, and those that a
@@ -34,6 +39,8 @@ func keepOpen(query string) error {
 func classify(query string) sqlstore.Effect {
 	code, highest := strings.ToLower(bare(query)), sqlstore.MayWrite
 	switch {
+	case (strings.Contains(code, "lo_") || strings.Contains(code, "lowrite")) && largeObjectWrite.MatchString(code):
+		highest = sqlstore.Writes
 	case !strings.Contains(code, "pg_") && !strings.Contains(code, "set_config"): // The patterns are slow on a long query.
 	case joiningCall.MatchString(code):
 		highest = sqlstore.Joins

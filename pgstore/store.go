@@ -42,6 +42,10 @@ type Store struct {
 	joined *sql.DB
 	// function is the SQL function that makes the writes.
 	function string
+	// restore is the result of [restoreCommand].
+	restore string
+	// poolSize is the most connections that db can have.
+	poolSize int
 	slots    *slots
 
 	open    context.Context // done once the store is closed
@@ -64,10 +68,14 @@ func New(ctx context.Context, db *sql.DB, options Options) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("pgstore: %w", err)
 	}
+	restore, err := restoreCommand(ctx, db)
+	if err != nil {
+		return nil, fmt.Errorf("pgstore: %w", err)
+	}
 
 	size := cmp.Or(poolSize(db), sqlstore.MaxWaiting)
 	s := &Store{
-		db: db, function: function, queue: sqlstore.NewQueue(nil),
+		db: db, function: function, restore: restore, poolSize: size, queue: sqlstore.NewQueue(nil),
 		lender: sqlstore.NewLender(), slots: newSlots(max(1, size-2)),
 	}
 	s.open, s.stop = context.WithCancel(context.Background())
@@ -126,7 +134,10 @@ func (s *Store) sweep() (removed int64, held time.Duration, err error) {
 }
 
 // Claim implements [core.Store].
-func (s *Store) Claim(_ context.Context, c core.Claim) (core.Record, error) {
+func (s *Store) Claim(ctx context.Context, c core.Claim) (core.Record, error) {
+	if err := s.checkReachable(ctx); err != nil {
+		return core.Record{}, err
+	}
 	// A rival's claim is usually a moment from its commit, which decides the answer.
 	result := s.do(20*time.Millisecond, sqlstore.NewWrite(sqlstore.Claim, c, nil))
 	if errors.Is(result.Err, errBusy) {

@@ -5,12 +5,16 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"strings"
 
 	"github.com/idemkit/idemkit/internal/sqlstore"
 )
 
 var errControl = errors.New("idemkit: a statement of JoinedDB() must not begin or end a transaction inside a request, " +
 	"step or Do: use BeginTx, or core.Outside")
+
+var errSavepointNotAlone = errors.New("idemkit: in a read-only transaction of JoinedDB(), send SAVEPOINT, RELEASE or " +
+	"ROLLBACK TO as a statement of its own")
 
 // conn is a connection of the joined pool. It is no more than a place to keep an
 // open transaction, and a real connection for as long as its user has it.
@@ -130,6 +134,13 @@ func (t *joinedTx) run(ctx context.Context, st sqlstore.Statement) (sqlstore.Out
 		return sqlstore.Output{}, errControl
 	}
 	st.In, st.ReadOnly = t.savepoint, t.savepoint == nil
+	if st.ReadOnly && st.Effect >= sqlstore.MovesSavepoint {
+		// It has nothing of its own to undo, and a real savepoint would undo the writes of others.
+		if strings.Contains(strings.TrimRight(st.Query, "; \t\r\n"), ";") {
+			return sqlstore.Output{}, errSavepointNotAlone
+		}
+		st.Query, st.Effect = "SELECT 1 WHERE 1 = 0", sqlstore.Reads
+	}
 	return t.session.Run(ctx, st)
 }
 

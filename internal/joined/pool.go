@@ -20,9 +20,15 @@ const readAhead = 1000
 // acquire gives c a real connection. It keeps that until its user is done, so the
 // statements of a [sql.Conn] share their settings, temporary tables and locks.
 func (c *conn) acquire(ctx context.Context) (err error) {
-	if c.real == nil {
-		c.real, err = c.Pool.Conn(ctx)
+	if c.real != nil {
+		return nil
 	}
+	if c.CheckReachable != nil {
+		if err := c.CheckReachable(ctx); err != nil {
+			return err
+		}
+	}
+	c.real, err = c.Pool.Conn(ctx)
 	return err
 }
 
@@ -70,7 +76,7 @@ func (c *conn) runPlain(ctx context.Context, st sqlstore.Statement) (sqlstore.Ou
 }
 
 // readOnPool runs a statement unless it writes, which [sqlstore.RefusedWrite] then tells from
-// its error. With canJoin, a statement that is only suspected of writing does not run either.
+// its error. One that could hide the refusal of a write does not run either.
 func (c *conn) readOnPool(ctx context.Context, st sqlstore.Statement, canJoin bool) (out sqlstore.Output, err error) {
 	if st.Effect >= sqlstore.Writes {
 		return sqlstore.Output{}, sqlstore.ErrWouldWrite
@@ -91,7 +97,7 @@ func (c *conn) readOnPool(ctx context.Context, st sqlstore.Statement, canJoin bo
 	} else if st.Effect == sqlstore.Reads {
 		return send(ctx, c.real, st, unchanged)
 	}
-	if canJoin && c.Dialect.Conceals != nil {
+	if c.Dialect.Conceals != nil {
 		if conceals, err := c.Dialect.Conceals(ctx, c.real, st.Query); err != nil || conceals {
 			return sqlstore.Output{}, cmp.Or(err, sqlstore.ErrWouldWrite)
 		}
@@ -119,6 +125,10 @@ func (c *conn) tryReadOnly(ctx context.Context, st sqlstore.Statement) (sqlstore
 	tx, err := c.real.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
 	if err != nil {
 		return sqlstore.Output{}, err
+	}
+	if !st.WantsRows {
+		// After a panic, as in an argument's Value method, release would wait for tx for ever.
+		defer func() { _ = tx.Rollback() }()
 	}
 	out, err := send(ctx, tx, st, func(err error) error {
 		if err != nil {

@@ -30,10 +30,13 @@ type Config struct {
 	Dialect *sqlstore.Dialect
 	// RequireContext refuses a write that is neither joined nor under core.Outside.
 	RequireContext bool
+	// CheckReachable, if set, fails for a context under which Pool can have no free connection.
+	CheckReachable func(context.Context) error
 }
 
 // Open returns the joined pool. Closing it leaves c.Pool open.
 func Open(c Config) *sql.DB {
+	c.Lender.Dialect = c.Dialect
 	r := &router{Config: c}
 	r.db = sql.OpenDB(r)
 	r.db.SetMaxIdleConns(256) // An idle one holds no real connection.

@@ -136,8 +136,10 @@ func TestAWriteThatLooksLikeAReadJoins(t *testing.T) {
 			testdb.Exec(t, a.store.DB(), `
 				CREATE FUNCTION place(int) RETURNS int LANGUAGE sql AS 'INSERT INTO orders VALUES ($1) RETURNING n';
 				CREATE FUNCTION try_place(int) RETURNS int LANGUAGE plpgsql AS
+					'BEGIN RETURN place($1); EXCEPTION WHEN OTHERS THEN RETURN 0; END';
+				CREATE FUNCTION "TryPlace"(int) RETURNS int LANGUAGE plpgsql AS
 					'BEGIN RETURN place($1); EXCEPTION WHEN OTHERS THEN RETURN 0; END'`)
-			queries = append(queries, `SELECT place(1)`, `SELECT TRY_PLACE (1)`,
+			queries = append(queries, `SELECT place(1)`, `SELECT TRY_PLACE (1)`, `SELECT "TryPlace"(1)`,
 				`SELECT CASE WHEN i = 500 THEN place(1) ELSE 0 END FROM generate_series(1, 600) i`,
 				`WITH placed AS (INSERT INTO orders VALUES (1) RETURNING n) SELECT n FROM placed`)
 		}
@@ -279,6 +281,11 @@ func TestRequireContextNamesAWriteThatCannotJoin(t *testing.T) {
 			testdb.Names(t, insert(ctx, tx, 9), insertOrder)
 			testdb.Must(t, tx.Rollback())
 		})
+		if database.IsPostgres() { // Run read-only, this would report success and write nothing.
+			testdb.Exec(t, store.DB(), `CREATE FUNCTION try_place() RETURNS int LANGUAGE plpgsql AS
+				'BEGIN INSERT INTO orders VALUES (9); RETURN 1; EXCEPTION WHEN OTHERS THEN RETURN 0; END'`)
+			testdb.Names(t, a.db.QueryRow(`SELECT try_place()`).Scan(new(int)), "try_place")
+		}
 		tx := a.begin(core.Outside(none), nil)
 		a.insert(none, tx, 3)
 		testdb.Must(t, tx.Commit())

@@ -201,3 +201,44 @@ func TestNamedArgumentsAndNewIDsPassThrough(t *testing.T) {
 		}
 	}, 8, 9)
 }
+
+func TestADeadlineThatEndsWithItsWriteCostsOnlyThatWrite(t *testing.T) {
+	inEachApp(t, func(t *testing.T, a app) {
+		kept := 0
+		a.answer(http.StatusCreated, func(ctx context.Context) {
+			a.coreTx(ctx)
+			for n := range 500 {
+				brief, cancel := context.WithTimeout(ctx, time.Duration(n)*2*time.Microsecond)
+				err := insert(brief, a.db, n)
+				if cancel(); err == nil {
+					kept++
+				} else if !errors.Is(err, context.DeadlineExceeded) {
+					t.Fatalf("write %d: %v", n, err)
+				}
+			}
+		})
+		a.sees(t.Context(), a.db, kept)
+	})
+}
+
+type panics struct{}
+
+func (panics) Value() (driver.Value, error) { panic(errDeclined) }
+
+func TestAnArgumentsPanicReachesTheHandler(t *testing.T) {
+	inEachApp(t, func(t *testing.T, a app) {
+		a.joins(func(ctx context.Context) {
+			for n := range 2 { // on the pool, and then in the transaction
+				func() {
+					defer func() {
+						if recover() == nil {
+							t.Error("there was no panic")
+						}
+					}()
+					_, _ = a.db.ExecContext(context.WithoutCancel(ctx), `SELECT cast($1 AS text)`, panics{})
+				}()
+				a.insert(ctx, a.db, n)
+			}
+		}, 0, 1)
+	})
+}

@@ -230,3 +230,18 @@ func TestAWriteBesideOnesOwnOpenTransaction(t *testing.T) {
 		})
 	}
 }
+
+func TestASavepointInAReadOnlyTransactionUndoesNoWrite(t *testing.T) {
+	inEachApp(t, func(t *testing.T, a app) {
+		a.joins(func(ctx context.Context) {
+			a.insert(ctx, a.db, 1)
+			tx := a.begin(ctx, &sql.TxOptions{ReadOnly: true})
+			a.exec(ctx, tx, `SAVEPOINT nested`)
+			a.insert(ctx, a.db, 2)
+			a.exec(ctx, tx, `ROLLBACK TO nested;`)
+			_, err := tx.ExecContext(ctx, `SAVEPOINT nested; DELETE FROM orders`)
+			testdb.Names(t, err, "a statement of its own")
+			testdb.Must(t, tx.Commit())
+		}, 1, 2)
+	})
+}

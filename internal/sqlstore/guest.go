@@ -20,9 +20,9 @@ import (
 // id, the whole request fails instead: a write never vanishes under a success.
 const longestPatience = time.Second
 
-var errGuestUndone = errors.New("idemkit: a transaction of JoinedDB() rolled back after another statement of the " +
+var errGuestUndone = errors.New("idemkit: a transaction of JoinedDB() or pgxtx rolled back after another statement of the " +
 	"same request had to write inside it, so the request cannot commit; " +
-	"make that write on the *sql.Tx, or before or after it")
+	"make that write in that transaction, or before or after it")
 
 // guests is what others have done inside a savepoint.
 type guests struct {

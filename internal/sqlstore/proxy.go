@@ -19,6 +19,9 @@ import (
 
 // Lender makes a store's sessions, and owns the pool of proxies.
 type Lender struct {
+	// Dialect is that of the store's JoinedDB. It is set before the first session.
+	Dialect *Dialect
+
 	proxies *sql.DB
 	closed  atomic.Bool
 }

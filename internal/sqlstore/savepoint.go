@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// Savepoint is a BeginTx of JoinedDB inside a session.
+// Savepoint is a BeginTx of JoinedDB, or a Begin of pgxtx, inside a session.
 //
 // A rollback to a savepoint undoes everything since, whoever wrote it. So while one
 // is open, other reads go ahead, but other writes and savepoints wait for its end.
@@ -116,13 +116,23 @@ func (p *Savepoint) aborted() error {
 
 // Commit keeps the savepoint's writes for the session's own commit.
 func (p *Savepoint) Commit() error {
+	return p.CommitUnless(func() error {
+		if p.failure != nil {
+			return p.aborted()
+		}
+		return nil
+	})
+}
+
+// CommitUnless is Commit, but rolls back if failed, which may use the connection, returns an error.
+func (p *Savepoint) CommitUnless(failed func() error) error {
 	s := p.s
 	if err := s.enter(context.Background()); err != nil {
 		return err
 	}
 	defer s.unlock()
-	if p.failure != nil {
-		return errors.Join(p.aborted(), p.rollBack())
+	if err := failed(); err != nil {
+		return errors.Join(err, p.rollBack())
 	}
 	if innermost := p.close(); !innermost {
 		return nil // RELEASE would take the later savepoints with it.

@@ -128,14 +128,22 @@ func (s *Session) runShielded(ctx context.Context, st Statement) (_ Output, err 
 	return out, err
 }
 
+const queryCanceled = "57014"
+
 // lower ends a shield, once its statement has ended with err.
 func (s *Session) lower(shield Shield, st Statement, err error) error {
 	if err == nil {
 		if err = s.command(st.Dialect, shield.Keep); err == nil {
 			return nil
+		} else if SQLState(err) == queryCanceled { // Keep begins under the statement's own timeout.
+			err = fmt.Errorf("%w: %w", context.DeadlineExceeded, err)
 		}
 	}
-	s.savepoints.spoil(s.command(st.Dialect, shield.Undo))
+	undoErr := s.command(st.Dialect, shield.Undo)
+	if SQLState(undoErr) == queryCanceled { // So may Undo. That error lifts the timeout.
+		undoErr = s.command(st.Dialect, shield.Undo)
+	}
+	s.savepoints.spoil(undoErr)
 	if st.In != nil && st.Dialect.FailureAborts && (!st.ReadOnly || !RefusedWrite(err)) {
 		st.In.failure = err
 	}
@@ -181,10 +189,11 @@ func (s *Session) command(d *Dialect, command string) error {
 func (s *Session) Conn() Conn { return s.conn }
 
 // Raw lends the connection for one call, which sends queries and counts as a write.
+// It belongs to the savepoint in, or with nil to none.
 // call is given a context within the session's limit, and returns its result if
 // that goes on reading from the connection.
-func (s *Session) Raw(ctx context.Context, queries []string, call func(context.Context) (Reader, error)) (err error) {
-	if err := s.enterInTurn(ctx, nil); err != nil {
+func (s *Session) Raw(ctx context.Context, in *Savepoint, queries []string, call func(context.Context) (Reader, error)) (err error) {
+	if err := s.enterInTurn(ctx, in); err != nil {
 		return err
 	}
 	defer s.unlock()
@@ -192,9 +201,15 @@ func (s *Session) Raw(ctx context.Context, queries []string, call func(context.C
 		if err := s.guard(query); err != nil {
 			return err
 		}
+		if in != nil && len(in.guests.writes) > 0 && s.savepoints.dialect.Classify(query) == RollsBackTo {
+			s.savepoints.spoil(errGuestUndone)
+		}
+	}
+	if in != nil {
+		defer in.touch()
 	}
 	s.used = true
-	s.savepoints.note(nil, nil)
+	s.savepoints.note(in, nil)
 	s.reader, err = call(s.bound(ctx, true))
 	return s.blame(err)
 }

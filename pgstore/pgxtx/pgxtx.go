@@ -8,7 +8,6 @@ package pgxtx
 import (
 	"context"
 	"errors"
-	"fmt"
 	"reflect"
 	"sync/atomic"
 
@@ -33,6 +32,8 @@ var (
 //
 // As in any pgx.Tx, a failed statement aborts it, results must be closed before
 // the next statement, and Begin makes a savepoint. Its own Commit and Rollback fail.
+// While that savepoint is open, run statements on it: any other waits for its end,
+// so that its Rollback cannot undo them. One that is left open rolls back.
 // Do not keep what its Conn method returns past the handler or Config.TxTimeout.
 func From(ctx context.Context) (pgx.Tx, error) {
 	unit, ok := ambient.From(ctx).(joined.Unit)
@@ -59,17 +60,20 @@ func From(ctx context.Context) (pgx.Tx, error) {
 type tx struct {
 	session *sqlstore.Session
 	conn    *pgx.Conn
-	// savepoint is empty for the request's transaction itself.
-	savepoint string
+	// outer is what t was begun on. It is nil for the request's transaction itself.
+	outer *tx
+	// savepoint is that of the outermost Begin, and name that of a Begin inside it.
+	savepoint *sqlstore.Savepoint
+	name      string
 	closed    atomic.Bool
 }
 
 // use runs call, which returns its result if that is still open.
 func (t *tx) use(ctx context.Context, call func(context.Context) (sqlstore.Reader, error), queries ...string) error {
-	if t.closed.Load() {
+	if t.isClosed() {
 		return pgx.ErrTxClosed
 	}
-	return t.session.Raw(ctx, queries, call)
+	return t.session.Raw(ctx, t.savepoint, queries, call)
 }
 
 func (t *tx) Exec(ctx context.Context, sql string, args ...any) (tag pgconn.CommandTag, err error) {
@@ -135,32 +139,6 @@ func (t *tx) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 		return pgx.FailedBatchResults(b, err)
 	}
 	return sent
-}
-
-func (t *tx) Begin(ctx context.Context) (pgx.Tx, error) {
-	name := t.session.SavepointName()
-	if _, err := t.Exec(ctx, "SAVEPOINT "+name); err != nil {
-		return nil, err
-	}
-	return &tx{session: t.session, conn: t.conn, savepoint: name}, nil
-}
-
-func (t *tx) Commit(ctx context.Context) error { return t.end(ctx, "RELEASE %s") }
-
-// Rollback works after ctx has ended, or the savepoint's writes would commit with the request.
-func (t *tx) Rollback(ctx context.Context) error {
-	return t.end(context.WithoutCancel(ctx), "ROLLBACK TO %s; RELEASE %[1]s")
-}
-
-func (t *tx) end(ctx context.Context, command string) error {
-	if t.savepoint == "" {
-		return errNoSavepoint
-	}
-	_, err := t.Exec(ctx, fmt.Sprintf(command, t.savepoint))
-	if err == nil { // Otherwise a deferred Rollback can still undo it.
-		t.closed.Store(true)
-	}
-	return err
 }
 
 func (t *tx) Conn() *pgx.Conn { return t.conn }

@@ -235,3 +235,43 @@ func TestAnotherStoreIsRefusedByName(t *testing.T) {
 	testdb.Must(t, err)
 	testdb.Names(t, shop{engine: engine}.do(t.Context(), nil), "pgstore.Store")
 }
+
+func TestASavepointKeepsOnlyWhatItCommits(t *testing.T) {
+	s := newShop(t, time.Minute)
+	testdb.Must(t, s.do(t.Context(), func(ctx context.Context, tx pgx.Tx) error {
+		begin := func(on pgx.Tx, n int) pgx.Tx {
+			inner, err := on.Begin(ctx)
+			testdb.Must(t, err)
+			testdb.Must(t, insert(ctx, inner, n))
+			return inner
+		}
+		kept := begin(tx, 1)
+		testdb.Must(t, begin(kept, 2).Rollback(ctx))
+		nested := begin(kept, 3)
+		testdb.Must(t, kept.Commit(ctx))
+		testdb.Names(t, insert(ctx, nested, 4), pgx.ErrTxClosed.Error())
+		testdb.Names(t, kept.Rollback(ctx), pgx.ErrTxClosed.Error())
+
+		failed := begin(tx, 5)
+		testdb.Names(t, insert(ctx, failed, 5), "23505")
+		testdb.Names(t, failed.Commit(ctx), pgx.ErrTxCommitRollback.Error())
+
+		busy := begin(tx, 6)
+		_, err := busy.Query(ctx, `SELECT 1`)
+		testdb.Names(t, busy.Rollback(ctx), "close its rows")
+		return err
+	}))
+	s.has(1, 3)
+}
+
+func TestASavepointsRollbackNeverUndoesAnothersWrite(t *testing.T) {
+	s := newShop(t, time.Minute)
+	testdb.Must(t, s.do(t.Context(), func(ctx context.Context, tx pgx.Tx) error {
+		undone, err := tx.Begin(ctx)
+		testdb.Must(t, err)
+		testdb.Must(t, insert(ctx, undone, 1))
+		_, err = s.store.JoinedDB().ExecContext(ctx, insertOrder, 2)
+		return errors.Join(err, undone.Rollback(ctx))
+	}))
+	s.has(2)
+}
