@@ -76,7 +76,8 @@ func (c *conn) run(ctx context.Context, st sqlstore.Statement) (sqlstore.Output,
 
 func (c *conn) runJoined(ctx context.Context, session *sqlstore.Session, st sqlstore.Statement) (sqlstore.Output, error) {
 	if st.Effect == sqlstore.MayWrite && c.Dialect.Conceals != nil && session.HasSavepoint(ctx) {
-		if conceals, err := c.Dialect.Conceals(ctx, session, st.Query); err != nil {
+		// Should the savepoint end first, this query has no shield, and a deadline would drop the connection.
+		if conceals, err := c.Dialect.Conceals(context.WithoutCancel(ctx), session, st.Query); err != nil {
 			return sqlstore.Output{}, err
 		} else if conceals {
 			st.Effect = sqlstore.Joins

@@ -245,3 +245,23 @@ func TestASavepointInAReadOnlyTransactionUndoesNoWrite(t *testing.T) {
 		}, 1, 2)
 	})
 }
+
+func TestADeadlineBesideATransactionThatIsEndingCostsOnlyItsStatement(t *testing.T) {
+	inEachApp(t, func(t *testing.T, a app) {
+		a.answer(http.StatusCreated, func(ctx context.Context) {
+			a.insert(ctx, a.db, 1)
+			for n := range 200 {
+				var ending errgroup.Group
+				tx := a.begin(ctx, nil)
+				ending.Go(func() error { return errors.Join(insert(ctx, tx, 2), tx.Rollback()) })
+				brief, cancel := context.WithTimeout(ctx, time.Duration(n)*10*time.Microsecond)
+				_, err := a.db.ExecContext(brief, numbersTo(1))
+				if cancel(); !errors.Is(err, context.DeadlineExceeded) {
+					testdb.Must(t, err)
+				}
+				testdb.Must(t, ending.Wait())
+			}
+		})
+		a.has(1)
+	})
+}
