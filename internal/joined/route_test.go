@@ -215,11 +215,13 @@ func TestAWriteThatRacesWithTheCommitIsKept(t *testing.T) {
 	inEachApp(t, func(t *testing.T, a app) {
 		var background errgroup.Group
 		for n := range 50 {
-			a.answer(http.StatusCreated, func(ctx context.Context) {
+			// With no key, a response that has no transaction streams from its status on, and refuses a write.
+			a.post(fmt.Sprint("key-", n), func(ctx context.Context) int {
 				if n%2 == 0 {
 					a.insert(ctx, a.db, -1-n)
 				}
 				background.Go(func() error { return insert(context.WithoutCancel(ctx), a.db, n) })
+				return http.StatusCreated
 			})
 		}
 		testdb.Must(t, background.Wait())
