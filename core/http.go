@@ -272,13 +272,13 @@ type capture request
 
 func (c *capture) Limit() int64 { return c.engine.config.MaxResponseBytes }
 
-func (c *capture) Release() bool { return !c.keyed && c.tx.closeIfUnused() }
+func (c *capture) Release(returned bool) bool { return !c.keyed && c.tx.closeIfUnused(returned) }
 
 func (c *capture) Deliver(out wire.Output) { (*request)(c).deliver(out) }
 
 func (c *capture) Overflow(head wire.Output) (wire.Response, bool) {
 	r := (*request)(c)
-	if !r.tx.closeIfUnused() {
+	if !r.tx.closeIfUnused(false) {
 		return wire.Response{}, false
 	}
 	// A response that is not stored keeps the key until the handler ends.
@@ -309,7 +309,7 @@ func (c *capture) GaveUp(inner context.Context, silent bool, err error) error {
 
 // Unrendered keeps writes that are about to roll back from passing for a success.
 func (c *capture) Unrendered(status int) int {
-	if status < 400 && !c.tx.closeIfUnused() {
+	if status < 400 && !c.tx.closeIfUnused(true) {
 		return http.StatusInternalServerError
 	}
 	return status

@@ -148,15 +148,16 @@ func (t *transaction) close() {
 	t.closed, t.streaming = true, false
 }
 
-// closeIfUnused is for a handler that starts to stream, and reports whether it may.
-func (t *transaction) closeIfUnused() bool {
+// closeIfUnused reports whether a response may go out with no commit before it.
+// Unless its handler has returned, that is then streaming.
+func (t *transaction) closeIfUnused(returned bool) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.awaitBegin(nil)
 	if t.open != nil || t.err != nil {
 		return false
 	}
-	t.closed, t.streaming = true, t.streaming || !t.closed
+	t.closed, t.streaming = true, !returned && (t.streaming || !t.closed)
 	return true
 }
 

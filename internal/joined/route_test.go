@@ -215,8 +215,7 @@ func TestAWriteThatRacesWithTheCommitIsKept(t *testing.T) {
 	inEachApp(t, func(t *testing.T, a app) {
 		var background errgroup.Group
 		for n := range 50 {
-			// With no key, a response that has no transaction streams from its status on, and refuses a write.
-			a.post(fmt.Sprint("key-", n), func(ctx context.Context) int {
+			a.post([]string{"", fmt.Sprint("key-", n)}[n/2%2], func(ctx context.Context) int {
 				if n%2 == 0 {
 					a.insert(ctx, a.db, -1-n)
 				}

@@ -89,8 +89,9 @@ type Capture interface {
 	// Limit is the size past which a response cannot be buffered.
 	Limit() int64
 	// Release asks to stop buffering. Core agrees if the request has no key and
-	// no transaction, and from then on refuses to begin one.
-	Release() bool
+	// no transaction, and from then on refuses to begin one. returned says that
+	// the handler has, so that work it left behind may use a plain pool.
+	Release(returned bool) bool
 	// Overflow announces a body that cannot be kept. It returns the status and
 	// headers to stream it under, or false if the body must be discarded.
 	Overflow(head Output) (Response, bool)

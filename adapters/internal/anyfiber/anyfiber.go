@@ -136,7 +136,7 @@ func (x *exchange[C]) finish(ctx context.Context, err error, capture wire.Captur
 		x.unrendered = err
 		return detached
 	}
-	if capture.Release() {
+	if capture.Release(true) {
 		x.unrendered = err
 		return wire.Output{Ending: wire.Passed, Status: x.fast.Response.StatusCode()}
 	}

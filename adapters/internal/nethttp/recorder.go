@@ -28,10 +28,11 @@ const (
 // Recorder holds a response back until core has dealt with it. It has no
 // Unwrap, through which [http.ResponseController] would reach the socket.
 type Recorder struct {
-	outer   http.ResponseWriter
-	capture wire.Capture
-	routed  func() bool
-	mode    mode
+	outer    http.ResponseWriter
+	capture  wire.Capture
+	routed   func() bool
+	mode     mode
+	returned bool // the handler has
 
 	// The headers on entry, as the handler has them, and at WriteHeader.
 	before, header, committed http.Header
@@ -161,7 +162,7 @@ func (r *Recorder) EnableFullDuplex() error {
 
 // Release stops buffering if core agrees, and reports whether it has stopped.
 func (r *Recorder) Release() bool {
-	if r.mode == buffering && r.capture.Release() {
+	if r.mode == buffering && r.capture.Release(r.returned) {
 		r.mode = released
 		if r.Committed() {
 			r.forward()
@@ -200,6 +201,7 @@ func (r *Recorder) Pass() wire.Output {
 
 // Finish returns what the handler produced, once it has returned.
 func (r *Recorder) Finish() wire.Output {
+	r.returned = true
 	switch {
 	case r.Release() && !r.Committed():
 		return r.Pass()
@@ -222,7 +224,7 @@ func (r *Recorder) Finish() wire.Output {
 // GaveUp returns the error to pass outwards if the handler, which has returned
 // err, gave up because its context ended. What it wrote is then dropped.
 func (r *Recorder) GaveUp(inner context.Context, silent bool, err error) error {
-	if r.Release() || r.mode != buffering {
+	if r.returned = true; r.Release() || r.mode != buffering {
 		return nil
 	}
 	return r.capture.GaveUp(inner, silent && !r.Committed(), err)
