@@ -60,6 +60,19 @@ func TestAReaderSeesNoWriteBeforeItsCommit(t *testing.T) {
 	})
 }
 
+func TestARollbackAfterTheCommitReturnsAndUndoesNothing(t *testing.T) {
+	inEachShop(t, func(t *testing.T, s shop) {
+		tx := s.order(time.Minute)
+		testdb.Must(t, tx.Commit(&s.claim, nil))
+		for range 2 {
+			if err := tx.Rollback(); !errors.Is(err, sql.ErrTxDone) {
+				t.Errorf("Rollback returned %v", err)
+			}
+		}
+		s.has(1, core.Done)
+	})
+}
+
 func TestWhatAHandlerLeavesOpenIsClosed(t *testing.T) {
 	for name, leave := range map[string]func(*testing.T, core.DBTX) (useLater func() error){
 		"rows in the middle of a raw scan": func(t *testing.T, tx core.DBTX) func() error {
