@@ -162,7 +162,8 @@ func (r *request) runHandler() {
 	returned := false
 	defer func() {
 		r.handlerReturned()
-		r.abort(!returned && r.policy.storesFailures())
+		failed := r.rollBack() != nil || !returned
+		r.abort(failed && r.policy.storesFailures())
 	}()
 	r.deliver(r.x.Run(r.handlerCtx, r.body.forHandler(), (*capture)(r)))
 	returned = true

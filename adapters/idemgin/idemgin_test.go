@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/gin-gonic/gin"
 
@@ -123,6 +124,23 @@ func TestAnUnrenderedErrorRollsBack(t *testing.T) {
 		s.Reruns(request.To("/ignored"), 500) // not gin's 200, which would acknowledge the write
 	}
 	ledger.Holds(0)
+}
+
+func TestAnUnrenderedErrorAfterTxTimeoutLeavesTheKeyAbandoned(t *testing.T) {
+	store := testdb.SQLite(t).Open(t)
+	s := adaptertest.NewSite(t, core.Config{Store: store, Atomic: true, Policy: core.Stripe(), RefuseAbandoned: true, TxTimeout: time.Millisecond})
+	adaptertest.NewLedger(s, store)
+	router := gin.New()
+	router.POST("/things", idemgin.New(s.Engine, idemgin.Options{Scope: idemgin.ByAuthorization}), func(c *gin.Context) {
+		var err error
+		for err == nil {
+			err = adaptertest.Insert(c)
+		}
+		_ = c.Error(err)
+	})
+	s.Listen(adaptertest.HTTP(router))
+	s.Do(adaptertest.Post).Fresh(500)
+	s.Do(adaptertest.Post).Refused(409, core.CodeOutcomeUnknown)
 }
 
 func TestHandleContext(t *testing.T) {
