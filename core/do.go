@@ -53,11 +53,11 @@ func Do[T any](ctx context.Context, engine *Engine, call Call, fn func(ctx conte
 	if err := call.validate(engine); err != nil {
 		return zero, err
 	}
-	a, id := new(attempt), call.ID()
+	a := new(attempt)
 	a.enter(ctx, engine)
 	a.showToWatch()
-	defer a.end(id)
-	switch v, stored := a.begin(bid{id: id, fingerprint: sha256.Sum256(call.Input), kind: payload.Result}, func() bool { return false }); v {
+	defer a.end()
+	switch v, stored := a.begin(bid{id: call.ID(), fingerprint: sha256.Sum256(call.Input), kind: payload.Result}, func() bool { return false }); v {
 	case verdictRun:
 	case verdictReplay:
 		result, err := decode[T](stored)

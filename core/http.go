@@ -92,7 +92,7 @@ func (e *Engine) serve(x wire.Exchange) bool {
 	defer func() {
 		r.body.close()
 		r.x, r.fields = nil, [2]wire.Field{} // A retried save keeps r, and must not keep the router's buffers.
-		r.end(r.claim.ID)
+		r.end()
 	}()
 
 	switch {

@@ -12,9 +12,9 @@ import (
 // This file is what an engine tells the operator: log lines, and each attempt's event.
 
 // end publishes the attempt's event.
-func (a *attempt) end(id ID) {
-	a.event.Key, _ = id.CallKey()
-	a.event.Scope, a.event.StoreTime = id.Scope, time.Duration(a.storeTime.Load())
+func (a *attempt) end() {
+	a.event.Key, _ = a.claim.ID.CallKey()
+	a.event.Scope, a.event.StoreTime = a.claim.ID.Scope, time.Duration(a.storeTime.Load())
 	if !a.keyed && a.event.Code == "" {
 		a.event = Event{} // The engine let it pass.
 	}

@@ -101,12 +101,11 @@ type exchangeKey struct{}
 func reenter(c *gin.Context) {
 	_, kept := c.Get(ambient.Key)
 	x, _ := c.Request.Context().Value(exchangeKey{}).(*exchange)
+	expose(c) // It may also be another gin.Context, as for a keyless item of a batch.
 	if kept || x == nil || x.c != c || x.delivered {
-		expose(c) // This may be another gin.Context, as for a keyless item of a batch.
 		c.Next()
 		return
 	}
-	expose(c)
 	outer := c.Writer
 	x.writer.status = outer.Status()
 	x.Writer, x.earlier, c.Writer = outer, 0, &x.writer
