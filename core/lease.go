@@ -109,7 +109,8 @@ func (l *lease) giveUp(ctx context.Context, write lastWrite) {
 	if err != nil && !errors.Is(err, ErrClaimLost) {
 		l.engine.fault("a key could not be freed, so retries get \"still running\" for now", fixTheCause, l.claim.ID, err)
 	}
-	if isFinal(err) {
+	// A full backlog leaves the key to its lease, or each refused request would add to it.
+	if isFinal(err) || l.engine.backlog.admit() != nil {
 		l.stop()
 	} else {
 		l.retry(nil, write)

@@ -241,6 +241,17 @@ func TestLease(t *testing.T) {
 			is(r.t, do("in flight", func() { r.t.Error("it ran again") }), core.ErrResultGone)
 			r.retry(core.Ran)
 		},
+		"only so many frees are retried": func(r *rig) {
+			r.freeFails.Store(&errDisk)
+			for i := range 5000 {
+				_, _ = core.Do(r.t.Context(), r.engine, core.Call{Scope: "s", Key: fmt.Sprint(i)}, failing)
+			}
+			r.freeFails.Store(nil)
+			before := r.writes.Load()
+			time.Sleep(time.Second)
+			equal(r.t, "retried frees", r.writes.Load()-before, 4096) // 64 MiB, at 16 KiB each
+			r.fallsQuiet()
+		},
 		"retention counts from the save": func(r *rig) {
 			r.during(201, func() { time.Sleep(time.Hour) }).is(r.t, core.Ran)
 			time.Sleep(time.Hour - time.Nanosecond)
