@@ -6,8 +6,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/idemkit/idemkit/internal/ambient"
-	"github.com/idemkit/idemkit/internal/failed"
+	"github.com/idemkit/idemkit/internal/txctx"
 )
 
 // DBTX runs statements in the transaction of a request, step or [Do]. It is what
@@ -63,7 +62,7 @@ var (
 // SQLite has one writer, which is held from here until the handler returns:
 // make slow calls first, or in a [Step].
 func Tx(ctx context.Context) (DBTX, error) {
-	u := unitFrom(ctx)
+	u := workFrom(ctx)
 	if u == nil {
 		return nil, ErrNoRequest
 	}
@@ -76,7 +75,7 @@ func Tx(ctx context.Context) (DBTX, error) {
 
 // Outside returns a context whose statements on a store's JoinedDB do not join
 // the transaction, and so commit whatever becomes of the request.
-func Outside(ctx context.Context) context.Context { return ambient.Outside(ctx) }
+func Outside(ctx context.Context) context.Context { return txctx.Outside(ctx) }
 
 // handle hides Commit and Rollback from the handler, and outlives them safely.
 type handle struct {
@@ -102,7 +101,7 @@ func (h handle) PrepareContext(ctx context.Context, query string) (*sql.Stmt, er
 
 func (h handle) check(ctx context.Context) context.Context {
 	if h.t.isClosed() {
-		return failed.Context(errTxEnded)
+		return txctx.Failing(errTxEnded)
 	}
 	return ctx
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/internal/crashpoint"
-	"github.com/idemkit/idemkit/internal/live"
+	"github.com/idemkit/idemkit/internal/ownertoken"
 	"github.com/idemkit/idemkit/internal/payload"
 )
 
@@ -15,7 +15,7 @@ import (
 // are its two callers, and this file reads as the diagram does.
 //
 //	begin -> run | replay | still running | reused | outcome unknown | gone | unavailable
-//	a run may checkpoint its steps, and ends in commit or abort
+//	a run may save its steps, and ends in commit or abort
 //
 //	(none) --claim--> running --commit--> done --retention--> (none)
 //	                     |--abort, and no step ever began--> (none)
@@ -25,7 +25,7 @@ import (
 // An attempt that never begins has no key. It still has transactions and steps,
 // and stores nothing.
 type attempt struct {
-	unit     // its context, and its own transaction
+	work     // its context, and its own transaction
 	engine   *Engine
 	detached context.Context // without cancellation, for the store
 	// caller is the HTTP request that this is, if it is one.
@@ -104,10 +104,10 @@ func (a *attempt) begin(b bid, left func() bool) (v verdict, content []byte) {
 // try makes one claim, and a second to take over if the same work was abandoned.
 func (a *attempt) try(b bid) (verdict, []byte) {
 	claim := a.claim
-	claim.Owner = live.NewOwner()
+	claim.Owner = ownertoken.New()
 	defer func() {
 		if !a.held {
-			live.End(claim.Owner)
+			ownertoken.Retire(claim.Owner)
 		}
 	}()
 	for {
@@ -121,7 +121,7 @@ func (a *attempt) try(b bid) (verdict, []byte) {
 			return a.run(claim), nil
 		case record.State == Done:
 			return a.replay(b, record)
-		case record.State == Running, live.Has(record.Owner), record.Owner == claim.Replaces:
+		case record.State == Running, ownertoken.InUse(record.Owner), record.Owner == claim.Replaces:
 			return verdictRunning, nil // even for different work: the first may yet free the key
 		}
 		if v, same := a.compare(b, record); !same {
@@ -185,8 +185,8 @@ func (a *attempt) compare(b bid, record Record) (v verdict, same bool) {
 	return verdictReused, same
 }
 
-// checkpoint stores a step's result, in one commit with the step's transaction.
-func (a *attempt) checkpoint(step *unit, name string, result []byte) error {
+// saveStep stores a step's result, in one commit with the step's transaction.
+func (a *attempt) saveStep(step *work, name string, result []byte) error {
 	defer a.timeStore(time.Now())
 	if !a.keyed {
 		return step.tx.end(commitAlone)

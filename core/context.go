@@ -12,7 +12,7 @@ import (
 // Here and in the other functions of this package, ctx is the request's context.
 // On gin and fiber v3 the router's own context will do; on fiber v2 it is UserContext().
 func Key(ctx context.Context) (key string) {
-	if u := unitFrom(ctx); u != nil {
+	if u := workFrom(ctx); u != nil {
 		key, _ = u.attempt.claim.ID.CallKey()
 	}
 	return key
@@ -21,7 +21,7 @@ func Key(ctx context.Context) (key string) {
 // Rerun reports whether an earlier attempt with this key was abandoned, and so
 // may have had effects outside the database.
 func Rerun(ctx context.Context) bool {
-	u := unitFrom(ctx)
+	u := workFrom(ctx)
 	return u != nil && u.attempt.claim.Replaces != 0
 }
 
@@ -30,7 +30,7 @@ func Rerun(ctx context.Context) bool {
 // protocols that report failure with status 200, such as GraphQL. Steps that
 // have finished stay finished.
 func Discard(ctx context.Context) {
-	if u := unitFrom(ctx); u != nil {
+	if u := workFrom(ctx); u != nil {
 		u.attempt.discarded.Store(true)
 	}
 }
@@ -39,7 +39,7 @@ func Discard(ctx context.Context) {
 // returned. It reports false for a request that the engine let pass. On plain
 // net/http, and around [Do], ctx must come from [Watch].
 func Result(ctx context.Context) (Event, bool) {
-	u := unitFrom(ctx)
+	u := workFrom(ctx)
 	if w := watchOf(ctx, u); w != nil && w.seen.Load() != nil {
 		u = w.seen.Load()
 	}
@@ -54,7 +54,7 @@ func Result(ctx context.Context) (Event, bool) {
 // travels inwards alone. A request that the engine lets pass is not seen, so a Do
 // in its handler is.
 func Watch(ctx context.Context) context.Context {
-	u := unitFrom(ctx)
+	u := workFrom(ctx)
 	if watchOf(ctx, u) != nil {
 		return ctx
 	}
@@ -63,13 +63,13 @@ func Watch(ctx context.Context) context.Context {
 
 type watchKey struct{}
 
-// watch sees the attempts that begin directly within one unit, or within none.
+// watch sees the attempts that begin directly within one work, or within none.
 type watch struct {
-	within *unit
-	seen   atomic.Pointer[unit]
+	within *work
+	seen   atomic.Pointer[work]
 }
 
-func watchOf(ctx context.Context, within *unit) *watch {
+func watchOf(ctx context.Context, within *work) *watch {
 	if w, ok := ctx.Value(watchKey{}).(*watch); ok && w.within == within {
 		return w
 	}
@@ -78,6 +78,6 @@ func watchOf(ctx context.Context, within *unit) *watch {
 
 func (a *attempt) showToWatch() {
 	if w := watchOf(a.Context, a.outer); w != nil {
-		w.seen.Store(&a.unit)
+		w.seen.Store(&a.work)
 	}
 }

@@ -70,7 +70,7 @@ func Do[T any](ctx context.Context, engine *Engine, call Call, fn func(ctx conte
 	}
 
 	defer a.abort(false)
-	result, err := fn(&a.unit)
+	result, err := fn(&a.work)
 	a.close()
 	if a.event.HandlerErr = err; err != nil {
 		return zero, err

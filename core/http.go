@@ -68,7 +68,7 @@ func (m *marked) End() { m.close() }
 
 // servedBy returns the request whose handler ctx belongs to, while that runs.
 func servedBy(ctx context.Context) *request {
-	if u := unitFrom(ctx); u != nil && !u.attempt.ended.Load() {
+	if u := workFrom(ctx); u != nil && !u.attempt.ended.Load() {
 		r, _ := u.attempt.caller.(*request)
 		return r
 	}
@@ -88,7 +88,7 @@ func (e *Engine) serve(x wire.Exchange) bool {
 	r.enter(x.Context(), e)
 	r.caller, r.keyed = r, policy.keyed(x.Method(), len(keyLines) > 0)
 	r.showToWatch()
-	x.Attach(&r.unit)
+	x.Attach(&r.work)
 	defer func() {
 		r.body.close()
 		r.x, r.fields = nil, [2]wire.Field{} // A retried save keeps r, and must not keep the router's buffers.
@@ -151,7 +151,7 @@ var isTrue = []string{"true"}
 func (r *request) runHandler() {
 	switch deadline, timed := r.Deadline(); {
 	case !r.keyed:
-		r.handlerCtx = &r.unit
+		r.handlerCtx = &r.work
 	case timed:
 		r.handlerCtx, r.endHandler = context.WithDeadline(r.detached, deadline)
 	case r.x.EndsContext():

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/idemkit/idemkit/internal/live"
+	"github.com/idemkit/idemkit/internal/ownertoken"
 )
 
 // lease keeps a claim alive until its last write lands, which may be long
@@ -52,7 +52,7 @@ func (l *lease) renew() {
 func (l *lease) stop() {
 	l.ended.Store(true)
 	l.timer.Stop()
-	live.End(l.claim.Owner)
+	ownertoken.Retire(l.claim.Owner)
 }
 
 // save returns the error of the first try, and goes on trying.

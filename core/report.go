@@ -20,7 +20,7 @@ func (a *attempt) end() {
 	}
 	a.ended.Store(true)
 	if observe := a.engine.config.Observe; observe != nil && a.event.Outcome != "" {
-		observe(&a.unit, a.event)
+		observe(&a.work, a.event)
 	}
 }
 

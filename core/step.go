@@ -10,9 +10,9 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/idemkit/idemkit/internal/ambient"
 	"github.com/idemkit/idemkit/internal/crashpoint"
 	"github.com/idemkit/idemkit/internal/payload"
+	"github.com/idemkit/idemkit/internal/txctx"
 )
 
 const (
@@ -71,14 +71,14 @@ func Step[T any](ctx context.Context, name string, fn func(ctx context.Context, 
 	if err != nil {
 		return zero, stepError(name, err)
 	}
-	if err := a.checkpoint(step, name, stored); err != nil {
+	if err := a.saveStep(step, name, stored); err != nil {
 		return zero, stepError(name, storeError(err))
 	}
 	crashpoint.Reach(crashpoint.AfterStep)
-	if ambient.StopsAfter(a.detached, name) {
+	if txctx.StopsAfter(a.detached, name) {
 		a.discarded.Store(true)
-		a.steps.close(ambient.ErrStopped)
-		return zero, stepError(name, ambient.ErrStopped)
+		a.steps.close(txctx.ErrStopped)
+		return zero, stepError(name, txctx.ErrStopped)
 	}
 	return result, nil
 }
@@ -98,10 +98,10 @@ type steps struct {
 	notOpened atomic.Pointer[error]
 }
 
-// startStep returns the step's unit, and its result if an earlier attempt stored
+// startStep returns the step's work, and its result if an earlier attempt stored
 // one. Unless it fails, the caller must call finishStep.
-func startStep(ctx context.Context, name string) (step *unit, stored []byte, err error) {
-	u := unitFrom(ctx)
+func startStep(ctx context.Context, name string) (step *work, stored []byte, err error) {
+	u := workFrom(ctx)
 	switch {
 	case u == nil:
 		return nil, nil, ErrNoRequest
@@ -120,7 +120,7 @@ func startStep(ctx context.Context, name string) (step *unit, stored []byte, err
 		u.tx.finishStep()
 		return nil, nil, err
 	}
-	return &unit{Context: ctx, attempt: a, outer: u}, stored, nil
+	return &work{Context: ctx, attempt: a, outer: u}, stored, nil
 }
 
 // admitStep notes the name, and sees that the seed is on disk.

@@ -15,7 +15,7 @@ import (
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/core/memstore"
 	"github.com/idemkit/idemkit/core/steptest"
-	"github.com/idemkit/idemkit/internal/live"
+	"github.com/idemkit/idemkit/internal/ownertoken"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
@@ -173,7 +173,7 @@ func TestSteps(t *testing.T) {
 			store := s.config.Store.(core.StepStore)
 			old := s.with(func(c *core.Config) { c.Store, c.Atomic = noted{store, &claim}, false })
 			lose := func(ctx context.Context) (string, error) {
-				live.End(claim.Owner) // as the heir's process would see it
+				ownertoken.Retire(claim.Owner) // as the heir's process would see it
 				lapsed, heir := claim, claim
 				lapsed.Lease, heir.Lease, heir.Owner, heir.Replaces = 0, 0, 2, claim.Owner
 				testdb.Must(s, store.Renew(ctx, lapsed))

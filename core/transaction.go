@@ -7,11 +7,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/idemkit/idemkit/internal/ambient"
+	"github.com/idemkit/idemkit/internal/txctx"
 )
 
-// transaction is a unit's transaction, which begins only if its code asks for it.
-// That code may use any goroutine. Only the unit's own closes and ends it.
+// transaction is a work's transaction, which begins only if its code asks for it.
+// That code may use any goroutine. Only the work's own closes and ends it.
 type transaction struct {
 	mu   sync.Mutex
 	open Transaction
@@ -28,7 +28,7 @@ type transaction struct {
 	rolledBack bool
 }
 
-func (t *transaction) begin(ctx context.Context, u *unit) (Transaction, error) {
+func (t *transaction) begin(ctx context.Context, u *work) (Transaction, error) {
 	a := u.attempt
 	if a.engine.atomicStore == nil {
 		return nil, errNotAtomic
@@ -95,7 +95,7 @@ func (t *transaction) awaitBegin(done <-chan struct{}) bool {
 // waitContext is what a store's Begin waits under: it leads to u, and ends with
 // ctx. A router's own context may be pooled and may never end, so only its
 // channel is kept, and without one the wait ends at the attempt's deadline.
-func (u *unit) waitContext(ctx context.Context) (context.Context, context.CancelFunc) {
+func (u *work) waitContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	if done := ctx.Done(); done != nil {
 		return waiting{context.WithoutCancel(u), done}, func() {}
 	}
@@ -199,22 +199,22 @@ func rollBackAlone(tx Transaction) (kept bool, err error) { return false, tx.Rol
 
 // current outwaits a commit that is under way, so that work which the handler
 // left behind is told the truth.
-func (t *transaction) current() (Transaction, ambient.Phase) {
+func (t *transaction) current() (Transaction, txctx.Phase) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch {
 	case t.streaming, !t.closed && t.err != nil:
-		return nil, ambient.Refused
+		return nil, txctx.Refused
 	case !t.closed && t.open != nil:
-		return t.open, ambient.Open
+		return t.open, txctx.Open
 	case !t.closed:
-		return nil, ambient.Unused
+		return nil, txctx.Unused
 	}
 	t.mu.Unlock()
 	t.ending.Wait()
 	t.mu.Lock()
 	if t.rolledBack || t.err != nil {
-		return nil, ambient.RolledBack
+		return nil, txctx.RolledBack
 	}
-	return nil, ambient.Over
+	return nil, txctx.Over
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/internal/groupcommit"
 )
 
 // lockWait is how long a write is retried while its row is locked.
@@ -18,13 +18,13 @@ var errBusy = errors.New("pgstore: another transaction holds the lock on this ke
 
 // The kinds of write that only this store has.
 const (
-	loadStep sqlstore.Kind = "load_step"
-	probe    sqlstore.Kind = "probe"
+	loadStep groupcommit.Kind = "load_step"
+	probe    groupcommit.Kind = "probe"
 )
 
 // knows refuses a kind of write that the store's function would take for a Free.
-func (s *Store) knows(kind sqlstore.Kind) error {
-	if s.function == firstFunction && !slices.Contains([]sqlstore.Kind{sqlstore.Claim, sqlstore.Renew, sqlstore.Save, sqlstore.Free}, kind) {
+func (s *Store) knows(kind groupcommit.Kind) error {
+	if s.function == firstFunction && !slices.Contains([]groupcommit.Kind{groupcommit.Claim, groupcommit.Renew, groupcommit.Save, groupcommit.Free}, kind) {
 		return errors.New("pgstore: only the first release has opened this database; open it once without Options.Operator")
 	}
 	return nil
@@ -34,12 +34,12 @@ func (s *Store) knows(kind sqlstore.Kind) error {
 // because drivers agree on nothing richer.
 type arguments struct{ writes, data []byte }
 
-func (a *arguments) add(w *sqlstore.Write) {
+func (a *arguments) add(w *groupcommit.Write) {
 	if len(a.writes) > 0 {
 		a.writes = append(a.writes, ',')
 	}
 	c, label := &w.Claim, w.Name
-	if w.Kind == sqlstore.Claim {
+	if w.Kind == groupcommit.Claim {
 		label = c.Route
 	}
 	a.writes = fmt.Appendf(a.writes,
@@ -63,23 +63,23 @@ const (
 	outcomeTaken outcome = "taken"
 )
 
-func (o outcome) result(found core.Record) sqlstore.Result {
+func (o outcome) result(found core.Record) groupcommit.Result {
 	switch o {
 	case outcomeOK:
-		return sqlstore.Result{Record: found}
+		return groupcommit.Result{Record: found}
 	case outcomeTaken:
-		return sqlstore.Result{Err: sqlstore.ErrStepTaken}
+		return groupcommit.Result{Err: groupcommit.ErrStepTaken}
 	case outcomeLost:
-		return sqlstore.Result{Err: core.ErrClaimLost}
+		return groupcommit.Result{Err: core.ErrClaimLost}
 	case outcomeBusy:
-		return sqlstore.Result{Err: errBusy}
+		return groupcommit.Result{Err: errBusy}
 	}
 	found.State = core.State(o)
-	return sqlstore.Result{Record: found}
+	return groupcommit.Result{Record: found}
 }
 
 // whileBusy waits here rather than in the database, where it would hold up a batch.
-func whileBusy(patience time.Duration, try func() sqlstore.Result) sqlstore.Result {
+func whileBusy(patience time.Duration, try func() groupcommit.Result) groupcommit.Result {
 	result := try()
 	for pause, start := time.Millisecond, time.Now(); errors.Is(result.Err, errBusy) && time.Since(start) < patience; result = try() {
 		time.Sleep(pause)

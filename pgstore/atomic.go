@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/ambient"
-	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/internal/groupcommit"
+	"github.com/idemkit/idemkit/internal/sqltext"
+	"github.com/idemkit/idemkit/internal/sqltx"
+	"github.com/idemkit/idemkit/internal/txctx"
 )
 
 // Begin implements [core.AtomicStore]. Each transaction has a connection of its own.
@@ -20,13 +22,13 @@ func (s *Store) Begin(ctx context.Context, timeout time.Duration) (core.Transact
 	if err != nil {
 		return nil, err
 	}
-	unit := ambient.From(ctx)
-	if err := s.slots.take(ctx, unit, s.open.Done()); err != nil {
+	work := txctx.From(ctx)
+	if err := s.slots.take(ctx, work, s.open.Done()); err != nil {
 		return nil, err
 	}
 	go func() {
 		err := s.host(session, timeout)
-		s.slots.give(unit)
+		s.slots.give(work)
 		session.Finish(err)
 	}()
 	return session.Await(ctx)
@@ -46,7 +48,7 @@ func restoreCommand(ctx context.Context, db *sql.DB) (command string, err error)
 }
 
 // host runs one transaction from its BEGIN to its end.
-func (s *Store) host(session *sqlstore.Session, timeout time.Duration) error {
+func (s *Store) host(session *sqltx.Session, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout+callTimeout)
 	defer cancel()
 	conn, err := s.db.Conn(ctx)
@@ -57,16 +59,16 @@ func (s *Store) host(session *sqlstore.Session, timeout time.Duration) error {
 
 	_, err = conn.ExecContext(ctx, fmt.Sprintf(`BEGIN; SET LOCAL idemkit.open = on;
 		SET LOCAL statement_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %[1]d`, serverLimit(timeout)))
-	var ending sqlstore.Ending
+	var ending sqltx.Ending
 	var changedSettings atomic.Bool
 	if err == nil {
 		err = conn.Raw(func(raw any) error {
-			lendable, ok := raw.(sqlstore.Conn)
+			lendable, ok := raw.(sqltx.Conn)
 			if !ok {
 				return fmt.Errorf("the driver's %T takes no contexts; use pgx's stdlib driver", raw)
 			}
 			ending = session.Host(lendable, func(query string) error {
-				sets, err := keepOpen(query)
+				sets, err := sqltext.KeepOpen(query)
 				if sets {
 					changedSettings.Store(true)
 				}
@@ -95,7 +97,7 @@ func (s *Store) host(session *sqlstore.Session, timeout time.Duration) error {
 
 // commit sends a statement first even with nothing to save, because COMMIT
 // reports success for a transaction that has failed, or is already over.
-func (s *Store) commit(ctx context.Context, conn *sql.Conn, save *sqlstore.Write) error {
+func (s *Store) commit(ctx context.Context, conn *sql.Conn, save *groupcommit.Write) error {
 	var args arguments
 	if save != nil {
 		if err := s.knows(save.Kind); err != nil {
@@ -103,12 +105,12 @@ func (s *Store) commit(ctx context.Context, conn *sql.Conn, save *sqlstore.Write
 		}
 		args.add(save)
 	}
-	result := whileBusy(lockWait, func() sqlstore.Result {
+	result := whileBusy(lockWait, func() groupcommit.Result {
 		var o sql.Null[outcome]
 		err := conn.QueryRowContext(ctx, `SELECT CASE WHEN current_setting('idemkit.open', true) = 'on'
 			THEN coalesce((SELECT outcome FROM `+s.function+`($1, $2)), 'ok') END`, args.list(), args.data).Scan(&o)
 		if err != nil || !o.Valid {
-			return sqlstore.Result{Err: cmp.Or(err, errEndedByHandler)}
+			return groupcommit.Result{Err: cmp.Or(err, sqltext.ErrEndedByHandler)}
 		}
 		return o.V.result(core.Record{})
 	})

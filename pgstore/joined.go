@@ -12,8 +12,8 @@ import (
 	"sync"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/joined"
-	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/internal/sqltext"
+	"github.com/idemkit/idemkit/internal/sqltx"
 )
 
 // JoinedDB returns a pool for the app's data layer: its repositories, GORM, sqlx,
@@ -30,13 +30,13 @@ import (
 func (s *Store) JoinedDB() *sql.DB { return s.joined }
 
 func (s *Store) openJoined(options Options) *sql.DB {
-	return joined.Open(joined.Config{
+	return sqltx.OpenJoined(sqltx.Config{
 		Pool: s.db, Lender: s.lender, Dialect: &dialect, RequireContext: options.RequireContext, CheckReachable: s.checkReachable,
 	})
 }
 
-var dialect = sqlstore.Dialect{
-	Classify: classify, Conceals: conceals, Shield: shield, Isolate: isolate, Remote: true, FailureAborts: true,
+var dialect = sqltx.Dialect{
+	Classify: sqltext.ClassifyPostgres, Conceals: conceals, Shield: shield, Isolate: isolate, Remote: true, FailureAborts: true,
 }
 
 var (
@@ -78,9 +78,9 @@ func conceals(ctx context.Context, db core.DBTX, query string) (found bool, err 
 
 // shield puts every statement behind a savepoint, because any error aborts a
 // transaction. The server enforces a deadline, as the driver would drop the connection.
-func shield(h sqlstore.Hazards) sqlstore.Shield {
+func shield(h sqltx.Hazards) sqltx.Shield {
 	const release = "RELEASE idemkit_statement"
-	s := sqlstore.Shield{Before: "SAVEPOINT idemkit_statement", Keep: release, Undo: "ROLLBACK TO idemkit_statement; " + release}
+	s := sqltx.Shield{Before: "SAVEPOINT idemkit_statement", Keep: release, Undo: "ROLLBACK TO idemkit_statement; " + release}
 	if h.ReadOnly {
 		s.Before += "; SET LOCAL transaction_read_only = on" // This ends with the savepoint.
 	}
@@ -98,7 +98,7 @@ var strengths = map[sql.IsolationLevel]int{
 	sql.LevelReadUncommitted: 0, sql.LevelReadCommitted: 1, sql.LevelRepeatableRead: 2, sql.LevelSnapshot: 2, sql.LevelSerializable: 3,
 }
 
-func isolate(ctx context.Context, conn sqlstore.Conn, level sql.IsolationLevel, fresh bool) error {
+func isolate(ctx context.Context, conn sqltx.Conn, level sql.IsolationLevel, fresh bool) error {
 	wanted, known := strengths[level]
 	if !known {
 		return fmt.Errorf("pgstore: PostgreSQL has no isolation level %v", level)

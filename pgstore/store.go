@@ -18,7 +18,9 @@ import (
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/crashpoint"
+	"github.com/idemkit/idemkit/internal/groupcommit"
 	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/internal/sqltx"
 )
 
 // Options configures [New]. The zero value suits a server.
@@ -37,8 +39,8 @@ type Options struct {
 // Store is a [core.AtomicStore] and a [core.StepStore], safe for concurrent use.
 type Store struct {
 	db     *sql.DB
-	queue  *sqlstore.Queue
-	lender *sqlstore.Lender
+	queue  *groupcommit.Queue
+	lender *sqltx.Lender
 	joined *sql.DB
 	// function is the SQL function that makes the writes.
 	function string
@@ -73,10 +75,10 @@ func New(ctx context.Context, db *sql.DB, options Options) (*Store, error) {
 		return nil, fmt.Errorf("pgstore: %w", err)
 	}
 
-	size := cmp.Or(poolSize(db), sqlstore.MaxWaiting)
+	size := cmp.Or(poolSize(db), groupcommit.MaxWaiting)
 	s := &Store{
-		db: db, function: function, restore: restore, poolSize: size, queue: sqlstore.NewQueue(nil),
-		lender: sqlstore.NewLender(), slots: newSlots(max(1, size-2)),
+		db: db, function: function, restore: restore, poolSize: size, queue: groupcommit.NewQueue(nil),
+		lender: sqltx.NewLender(), slots: newSlots(max(1, size-2)),
 	}
 	s.open, s.stop = context.WithCancel(context.Background())
 	s.joined = s.openJoined(options)
@@ -139,7 +141,7 @@ func (s *Store) Claim(ctx context.Context, c core.Claim) (core.Record, error) {
 		return core.Record{}, err
 	}
 	// A rival's claim is usually a moment from its commit, which decides the answer.
-	result := s.do(20*time.Millisecond, sqlstore.NewWrite(sqlstore.Claim, c, nil))
+	result := s.do(20*time.Millisecond, groupcommit.NewWrite(groupcommit.Claim, c, nil))
 	if errors.Is(result.Err, errBusy) {
 		return core.Record{State: core.Running}, nil
 	}
@@ -148,22 +150,22 @@ func (s *Store) Claim(ctx context.Context, c core.Claim) (core.Record, error) {
 
 // Renew implements [core.Store].
 func (s *Store) Renew(_ context.Context, c core.Claim) error {
-	return s.do(lockWait, sqlstore.NewWrite(sqlstore.Renew, c, nil)).Err
+	return s.do(lockWait, groupcommit.NewWrite(groupcommit.Renew, c, nil)).Err
 }
 
 // Save implements [core.Store].
 func (s *Store) Save(_ context.Context, c core.Claim, response []byte) error {
-	return s.do(lockWait, sqlstore.NewWrite(sqlstore.Save, c, response)).Err
+	return s.do(lockWait, groupcommit.NewWrite(groupcommit.Save, c, response)).Err
 }
 
 // Free implements [core.Store].
 func (s *Store) Free(_ context.Context, c core.Claim) error {
-	return s.do(lockWait, sqlstore.NewWrite(sqlstore.Free, c, nil)).Err
+	return s.do(lockWait, groupcommit.NewWrite(groupcommit.Free, c, nil)).Err
 }
 
 // SaveStep implements [core.StepStore].
 func (s *Store) SaveStep(_ context.Context, c core.Claim, name string, payload []byte) error {
-	return s.doStep(sqlstore.SaveStep, c, name, payload).Err
+	return s.doStep(groupcommit.SaveStep, c, name, payload).Err
 }
 
 // LoadStep implements [core.StepStore]. It goes through the writer, which has a
@@ -173,8 +175,8 @@ func (s *Store) LoadStep(_ context.Context, c core.Claim, name string) ([]byte, 
 	return result.Record.Response, result.Err
 }
 
-func (s *Store) doStep(kind sqlstore.Kind, c core.Claim, name string, payload []byte) sqlstore.Result {
-	w := sqlstore.NewWrite(kind, c, payload)
+func (s *Store) doStep(kind groupcommit.Kind, c core.Claim, name string, payload []byte) groupcommit.Result {
+	w := groupcommit.NewWrite(kind, c, payload)
 	w.Name = name
 	return s.do(lockWait, w)
 }
@@ -184,7 +186,7 @@ func (s *Store) doStep(kind sqlstore.Kind, c core.Claim, name string, payload []
 func (s *Store) Ready(ctx context.Context) error {
 	answer := make(chan error, 1)
 	go func() {
-		answer <- s.do(0, sqlstore.NewWrite(probe, core.Claim{ID: core.ID{Key: rand.Text()}}, nil)).Err
+		answer <- s.do(0, groupcommit.NewWrite(probe, core.Claim{ID: core.ID{Key: rand.Text()}}, nil)).Err
 	}()
 	select {
 	case err := <-answer:
@@ -194,9 +196,9 @@ func (s *Store) Ready(ctx context.Context) error {
 	}
 }
 
-func (s *Store) do(patience time.Duration, w sqlstore.Write) sqlstore.Result {
+func (s *Store) do(patience time.Duration, w groupcommit.Write) groupcommit.Result {
 	if err := s.knows(w.Kind); err != nil {
-		return sqlstore.Result{Err: err}
+		return groupcommit.Result{Err: err}
 	}
-	return whileBusy(patience, func() sqlstore.Result { return s.queue.Do(w) })
+	return whileBusy(patience, func() groupcommit.Result { return s.queue.Do(w) })
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/groupcommit"
 	"github.com/idemkit/idemkit/internal/sqlstore"
 )
 
@@ -31,7 +32,7 @@ type writer struct {
 	takeBack func(core.Claim)
 }
 
-func (w *writer) commitQueued(queue *sqlstore.Queue) {
+func (w *writer) commitQueued(queue *groupcommit.Queue) {
 	defer w.release()
 	for queue.Wait() {
 		batch := queue.Take()
@@ -41,14 +42,14 @@ func (w *writer) commitQueued(queue *sqlstore.Queue) {
 			err = w.commit(batch) // The connection may only have gone stale.
 		}
 		if err != nil {
-			sqlstore.Isolate(batch, err, w.commit)
+			groupcommit.RetryEach(batch, err, w.commit)
 		}
 		for _, op := range batch {
-			if w.inDoubt && op.Kind == sqlstore.Claim {
+			if w.inDoubt && op.Kind == groupcommit.Claim {
 				w.resolve(op)
 			}
 		}
-		if errors.Is(err, sqlstore.ErrUnreachable) {
+		if errors.Is(err, groupcommit.ErrUnreachable) {
 			queue.FailWaiting(err)
 		}
 		queue.Finish()
@@ -56,9 +57,9 @@ func (w *writer) commitQueued(queue *sqlstore.Queue) {
 }
 
 // resolve corrects the result of a claim that may have met its own earlier try.
-func (w *writer) resolve(op *sqlstore.Op) {
+func (w *writer) resolve(op *groupcommit.Op) {
 	if errors.Is(op.Err, errBusy) { // The lock may be that try's, and then nobody is running.
-		op.Err = fmt.Errorf("pgstore: %w: the reply to a claim was lost", sqlstore.ErrUnreachable)
+		op.Err = fmt.Errorf("pgstore: %w: the reply to a claim was lost", groupcommit.ErrUnreachable)
 	}
 	switch {
 	case op.Err != nil:
@@ -69,7 +70,7 @@ func (w *writer) resolve(op *sqlstore.Op) {
 }
 
 // commit makes one try of a batch.
-func (w *writer) commit(batch []*sqlstore.Op) error {
+func (w *writer) commit(batch []*groupcommit.Op) error {
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	err := w.send(ctx, batch)
@@ -80,7 +81,7 @@ func (w *writer) commit(batch []*sqlstore.Op) error {
 	case err != nil && isStatementFault(err):
 		return fmt.Errorf("pgstore: %w", err)
 	case err != nil:
-		return fmt.Errorf("pgstore: %w: %w", sqlstore.ErrUnreachable, err)
+		return fmt.Errorf("pgstore: %w: %w", groupcommit.ErrUnreachable, err)
 	}
 	return nil
 }
@@ -92,7 +93,7 @@ func isStatementFault(err error) bool {
 	return len(code) == 5 && !slices.Contains([]string{"08", "28", "53", "57"}, code[:2])
 }
 
-func (w *writer) send(ctx context.Context, batch []*sqlstore.Op) (err error) {
+func (w *writer) send(ctx context.Context, batch []*groupcommit.Op) (err error) {
 	if w.conn == nil {
 		if w.conn, err = w.db.Conn(ctx); err != nil {
 			return err

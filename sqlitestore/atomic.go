@@ -10,7 +10,8 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/internal/groupcommit"
+	"github.com/idemkit/idemkit/internal/sqltx"
 )
 
 const (
@@ -19,9 +20,6 @@ const (
 	// After one request has cost others their commit, none is shared for this long.
 	aloneFor = time.Minute
 )
-
-var errLost = errors.New("SQLite rolled the whole transaction back, after an interrupted write, OR ROLLBACK, " +
-	"a COMMIT or a full disk in this request or one that shared its commit")
 
 // Begin implements [core.AtomicStore]. Transactions take turns, and those that
 // wait together share a commit, each behind its own savepoint.
@@ -42,11 +40,11 @@ func (s *Store) Begin(ctx context.Context, timeout time.Duration) (core.Transact
 // turns are the sessions that wait for the writer.
 type turns struct {
 	mu      sync.RWMutex // keeps a send from meeting the close
-	waiting chan *sqlstore.Session
+	waiting chan *sqltx.Session
 	closed  atomic.Bool
 }
 
-func (t *turns) add(s *sqlstore.Session) error {
+func (t *turns) add(s *sqltx.Session) error {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	if t.closed.Load() {
@@ -56,7 +54,7 @@ func (t *turns) add(s *sqlstore.Session) error {
 	case t.waiting <- s:
 		return nil
 	default:
-		return sqlstore.ErrOverloaded
+		return groupcommit.ErrOverloaded
 	}
 }
 
@@ -69,7 +67,7 @@ func (t *turns) any() bool {
 }
 
 // next returns a session if one is waiting.
-func (t *turns) next() *sqlstore.Session {
+func (t *turns) next() *sqltx.Session {
 	select {
 	case s := <-t.waiting:
 		return s
@@ -88,7 +86,7 @@ func (t *turns) close() {
 // member is a session that has had its turn, and waits for the commit. One that
 // rolled back waits too: its answer may rest on what another member wrote.
 type member struct {
-	session *sqlstore.Session
+	session *sqltx.Session
 	err     error
 }
 
@@ -120,7 +118,7 @@ func (s *Store) lendInTurn() {
 		if err != nil && len(group) > 1 {
 			aloneUntil = time.Now().Add(aloneFor)
 		}
-		if errors.Is(err, sqlstore.ErrUnreachable) { // Those behind have waited as long, so they fail too.
+		if errors.Is(err, groupcommit.ErrUnreachable) { // Those behind have waited as long, so they fail too.
 			for next := s.turns.next(); next != nil; next = s.turns.next() {
 				next.Finish(err)
 			}
@@ -139,7 +137,7 @@ func (w *writer) lend(m *member) error {
 	w.gate.lentTo.Store(m.session)
 	ending := m.session.Host(w.conn, w.checkNotLost)
 	w.gate.lentTo.Store(nil)
-	if m.err = ending.Err; errors.Is(m.err, sqlstore.ErrTimedOut) {
+	if m.err = ending.Err; errors.Is(m.err, sqltx.ErrTimedOut) {
 		w.gate.refuseWaiting()
 	}
 	if w.lost.Load() {
@@ -159,12 +157,4 @@ func (w *writer) lend(m *member) error {
 	}
 	_, err := w.exec("RELEASE idemkit_request")
 	return err
-}
-
-// checkNotLost stops a handler whose next statement would commit by itself.
-func (w *writer) checkNotLost(string) error {
-	if w.lost.Load() {
-		return errLost
-	}
-	return nil
 }

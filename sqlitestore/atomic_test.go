@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/ambient"
-	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/internal/groupcommit"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
+	"github.com/idemkit/idemkit/internal/txctx"
 	"github.com/idemkit/idemkit/sqlitestore"
 )
 
@@ -154,7 +154,7 @@ func TestDeferredForeignKeysEndWithTheRequestThatAskedForThem(t *testing.T) {
 // lone stands for a request.
 type lone struct{}
 
-func (lone) Outer() ambient.Unit { return nil }
+func (lone) Outer() txctx.Work { return nil }
 
 func TestAHandlerThatWritesAroundItsTransactionIsTold(t *testing.T) {
 	store, _ := fresh(t)
@@ -162,7 +162,7 @@ func TestAHandlerThatWritesAroundItsTransactionIsTold(t *testing.T) {
 	testdb.Exec(t, db, tables)
 	prepared, err := db.Prepare(insert)
 	testdb.Must(t, err)
-	request := context.WithValue(t.Context(), ambient.Key, lone{}) //nolint:staticcheck // the engine's own key
+	request := context.WithValue(t.Context(), txctx.Key, lone{}) //nolint:staticcheck // the engine's own key
 	tx, err := store.Begin(request, time.Second)
 	testdb.Must(t, err)
 
@@ -211,16 +211,16 @@ func TestOnlyNewClaimsWaitForTheWriterAndOnlySoMany(t *testing.T) {
 	if got := <-answers; got.state != core.Running {
 		t.Errorf("the duplicate of a queued claim got %+v", got)
 	}
-	for i := range sqlstore.MaxWaiting {
+	for i := range groupcommit.MaxWaiting {
 		go claim(fmt.Sprint(i))
 	}
-	if got := <-answers; !errors.Is(got.err, sqlstore.ErrOverloaded) {
+	if got := <-answers; !errors.Is(got.err, groupcommit.ErrOverloaded) {
 		t.Errorf("one claim too many got %+v", got)
 	}
 	testdb.Expect(t, store, testdb.NewClaim("done too"), core.Done)
 
 	testdb.Must(t, tx.Rollback())
-	for range sqlstore.MaxWaiting {
+	for range groupcommit.MaxWaiting {
 		if got := <-answers; got.state != core.Claimed {
 			t.Fatalf("a claim that waited got %+v", got)
 		}

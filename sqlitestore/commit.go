@@ -3,26 +3,26 @@ package sqlitestore
 import (
 	"errors"
 
-	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/internal/groupcommit"
 )
 
 // commit makes one write, and returns once it is as durable as it must be.
-func (s *Store) commit(write sqlstore.Write) sqlstore.Result {
-	result, committed := s.commitAlone(&write)
+func (s *Store) commit(write groupcommit.Write) groupcommit.Result {
+	result, committed := s.commitInline(&write)
 	if !committed {
 		return s.queue.Do(write)
 	}
 	if result.NeedsSync {
 		if err := s.wal.sync(); err != nil {
-			return sqlstore.Result{Err: err}
+			return groupcommit.Result{Err: err}
 		}
 	}
 	return result
 }
 
-// commitAlone commits on the caller's goroutine, which spares a lone client the
+// commitInline commits on the caller's goroutine, which spares a lone client the
 // wake-ups of the queue. It never waits, and leaves any trouble to the queue.
-func (s *Store) commitAlone(write *sqlstore.Write) (result sqlstore.Result, committed bool) {
+func (s *Store) commitInline(write *groupcommit.Write) (result groupcommit.Result, committed bool) {
 	w := s.writer
 	if !w.inUse.TryLock() {
 		return result, false
@@ -46,34 +46,34 @@ func (s *Store) commitQueued() {
 	for s.queue.Wait() {
 		// The batch is taken only once the lock is ours: until then a claim
 		// can leave the queue with an answer from a reader.
-		var batch []*sqlstore.Op
+		var batch []*groupcommit.Op
 		err := w.transact(false, func() error {
 			batch = s.queue.Take()
 			return w.applyAll(batch)
 		})
-		if errors.Is(err, sqlstore.ErrUnreachable) {
+		if errors.Is(err, groupcommit.ErrUnreachable) {
 			s.queue.FailWaiting(err)
 			continue
 		}
 		if err != nil {
-			sqlstore.Isolate(batch, err, func(one []*sqlstore.Op) error {
+			groupcommit.RetryEach(batch, err, func(one []*groupcommit.Op) error {
 				return w.transact(false, func() error { return w.applyAll(one) })
 			})
 		}
 		if unsynced := s.queue.FinishSynced(); len(unsynced) > 0 {
 			s.working.Go(func() {
 				s.syncFor(unsynced)
-				sqlstore.Answer(unsynced)
+				groupcommit.Answer(unsynced)
 			})
 		}
 	}
 }
 
 // syncFor syncs the log, or else fails ops and reports false.
-func (s *Store) syncFor(ops []*sqlstore.Op) bool {
+func (s *Store) syncFor(ops []*groupcommit.Op) bool {
 	err := s.wal.sync()
 	if err != nil {
-		sqlstore.Fail(ops, err)
+		groupcommit.Fail(ops, err)
 	}
 	return err == nil
 }

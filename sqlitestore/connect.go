@@ -19,7 +19,8 @@ import (
 
 	"github.com/mattn/go-sqlite3"
 
-	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/internal/sqltext"
+	"github.com/idemkit/idemkit/internal/sqltx"
 )
 
 // lockWait is how long a write waits for a lock that someone else holds.
@@ -41,7 +42,7 @@ func (s *Store) connect(path string, options Options) (err error) {
 	} else {
 		s.wal.flush = flush
 	}
-	s.app, s.own, s.lender = sql.OpenDB(c), sql.OpenDB(unpooled{c}), sqlstore.NewLender()
+	s.app, s.own, s.lender = sql.OpenDB(c), sql.OpenDB(unpooled{c}), sqltx.NewLender()
 	s.joined = s.openJoined(options)
 	s.app.SetMaxIdleConns(8)
 	s.own.SetMaxIdleConns(8)
@@ -196,7 +197,7 @@ func whileBusy(try func() error) error {
 type conn interface {
 	driver.Conn
 	driver.ConnBeginTx
-	sqlstore.Conn
+	sqltx.Conn
 	AutoCommit() bool
 	RegisterCommitHook(func() int)
 	RegisterRollbackHook(func())
@@ -249,7 +250,7 @@ func (c connector) open() (conn, error) {
 	// leaves what was synced in the drive's cache.
 	ours := []string{checkpointPragmas, "PRAGMA fullfsync = ON", "PRAGMA synchronous = " + c.sync}
 	for _, pragma := range slices.Concat(c.pragmas, ours) {
-		if lower := strings.ToLower(pragma); strings.Contains(lower, "journal_mode") || strings.Contains(lower, "locking_mode") {
+		if sqltext.NamesJournalOrLockingMode(pragma) {
 			err = errors.New("the store needs WAL mode with normal locking, and sets that itself")
 		} else {
 			_, err = raw.ExecContext(context.Background(), pragma, nil)

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/internal/sqltx"
 )
 
 var (
@@ -29,7 +29,7 @@ type gate struct {
 	turn chan struct{} // holds a value while someone has the turn
 	wal  *wal
 	// lentTo is the handler's transaction that has the turn, if one does.
-	lentTo atomic.Pointer[sqlstore.Session]
+	lentTo atomic.Pointer[sqltx.Session]
 	// holdUp is set while the turn is with someone who may never give it back: a
 	// write through a pool, or a wait for another program. It is the error for
 	// those who give up waiting.

@@ -4,11 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"regexp"
-	"strings"
 
-	"github.com/idemkit/idemkit/internal/joined"
-	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/internal/sqltext"
+	"github.com/idemkit/idemkit/internal/sqltx"
 )
 
 // JoinedDB returns a pool for the app's data layer: its repositories, GORM, sqlx,
@@ -26,73 +24,37 @@ import (
 func (s *Store) JoinedDB() *sql.DB { return s.joined }
 
 func (s *Store) openJoined(options Options) *sql.DB {
-	return joined.Open(joined.Config{Pool: s.app, Lender: s.lender, Dialect: &dialect, RequireContext: options.RequireContext})
+	return sqltx.OpenJoined(sqltx.Config{Pool: s.app, Lender: s.lender, Dialect: &dialect, RequireContext: options.RequireContext})
 }
 
-var dialect = sqlstore.Dialect{Classify: classify, Ask: ask, Shield: shield, Isolate: isolate}
-
-var commentOrQuoted = regexp.MustCompile("(?s)--[^\n]*|/\\*.*?\\*/|'[^']*'|\"[^\"]*\"|`[^`]*`|\\[[^]]*]")
-
-// classify needs only a query's first word, because no function of SQLite's writes.
-func classify(query string) sqlstore.Effect {
-	word, rest := sqlstore.FirstWord(skipComments(query))
-	if effect, ok := sqlstore.TransactionEffect(word, rest); ok {
-		return effect
-	}
-	switch {
-	case word != "SELECT" && word != "WITH" && word != "VALUES" && word != "PRAGMA" && word != "EXPLAIN", holdsAnother(rest):
-		return sqlstore.Writes
-	case word == "SELECT":
-		return sqlstore.Reads
-	}
-	return sqlstore.MayWrite
-}
-
-func skipComments(query string) string {
-	for {
-		query = strings.TrimSpace(query)
-		if comment, ok := strings.CutPrefix(query, "--"); ok {
-			_, query, _ = strings.Cut(comment, "\n")
-		} else if comment, ok := strings.CutPrefix(query, "/*"); ok {
-			_, query, _ = strings.Cut(comment, "*/")
-		} else {
-			return query
-		}
-	}
-}
-
-// holdsAnother reports whether a second statement follows, which [ask] would not see.
-func holdsAnother(query string) bool {
-	hasBreak := func(code string) bool { return strings.Contains(strings.TrimRight(code, "; \t\r\n"), ";") }
-	return hasBreak(query) && hasBreak(commentOrQuoted.ReplaceAllString(query, " "))
-}
+var dialect = sqltx.Dialect{Classify: sqltext.ClassifySQLite, Ask: ask, Shield: shield, Isolate: isolate}
 
 // ask compiles a query, after which SQLite knows whether it writes.
-func ask(ctx context.Context, conn sqlstore.Conn, query string) (sqlstore.Effect, error) {
+func ask(ctx context.Context, conn sqltx.Conn, query string) (sqltext.Effect, error) {
 	prepared, err := conn.PrepareContext(ctx, query)
 	if err != nil {
 		return 0, err
 	}
 	defer prepared.Close()
 	if prepared.(stmt).Readonly() {
-		return sqlstore.Reads, nil
+		return sqltext.Reads, nil
 	}
-	return sqlstore.Writes, nil
+	return sqltext.Writes, nil
 }
 
 // shield is needed only by a write with a deadline: a failed statement undoes only
 // itself, but an interrupted write undoes the whole transaction. So such a write
 // runs to its end, and is undone if that came too late.
-func shield(h sqlstore.Hazards) sqlstore.Shield {
-	if h.Effect == sqlstore.Reads || h.Timeout == 0 {
-		return sqlstore.Shield{}
+func shield(h sqltx.Hazards) sqltx.Shield {
+	if h.Effect == sqltext.Reads || h.Timeout == 0 {
+		return sqltx.Shield{}
 	}
 	const release = "RELEASE idemkit_statement"
-	return sqlstore.Shield{Before: "SAVEPOINT idemkit_statement", Keep: release, Undo: "ROLLBACK TO idemkit_statement; " + release}
+	return sqltx.Shield{Before: "SAVEPOINT idemkit_statement", Keep: release, Undo: "ROLLBACK TO idemkit_statement; " + release}
 }
 
 // isolate has nothing to set: with one writer, every transaction is serializable.
-func isolate(_ context.Context, _ sqlstore.Conn, level sql.IsolationLevel, _ bool) error {
+func isolate(_ context.Context, _ sqltx.Conn, level sql.IsolationLevel, _ bool) error {
 	if level > sql.LevelSerializable {
 		return fmt.Errorf("sqlitestore: SQLite has no isolation level %v", level)
 	}

@@ -3,9 +3,8 @@ package sqlitestore
 import (
 	"context"
 	"database/sql/driver"
-	"regexp"
 
-	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/internal/sqltext"
 )
 
 // pooled is a connection of a pool. Its writes go through the gate.
@@ -50,11 +49,8 @@ func rollBackIfOpen(c conn) {
 	}
 }
 
-// A backup is slow, and needs no write lock.
-var backup = regexp.MustCompile(`(?is)^\s*vacuum\b.*\binto\b`)
-
 func (p pooled) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	writes := classify(query) != sqlstore.Reads && !backup.MatchString(query)
+	writes := sqltext.ClassifySQLite(query) != sqltext.Reads && !sqltext.IsBackup(query) // A backup is slow, and needs no write lock.
 	return inTurn(ctx, p, writes, func() (driver.Result, error) { return p.conn.ExecContext(ctx, query, args) })
 }
 
@@ -64,11 +60,11 @@ func (p pooled) QueryContext(ctx context.Context, query string, args []driver.Na
 
 // writes asks SQLite, unless the query is plainly a SELECT.
 func (p pooled) writes(ctx context.Context, query string) bool {
-	if classify(query) == sqlstore.Reads {
+	if sqltext.ClassifySQLite(query) == sqltext.Reads {
 		return false
 	}
 	effect, _ := ask(ctx, p.conn, query) // The query will fail in the same way.
-	return effect == sqlstore.Writes
+	return effect == sqltext.Writes
 }
 
 func (p pooled) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/internal/groupcommit"
 )
 
 // reader looks records and steps up without the write lock. Lookups that wait
@@ -28,7 +28,7 @@ func newReader(c connector) (*reader, error) {
 
 // readClaim answers a claim from the record that stands in its way, if one does.
 // It leaves a fault to the writer, which will meet it too.
-func (s *Store) readClaim(write sqlstore.Write) (result sqlstore.Result, stands bool) {
+func (s *Store) readClaim(write groupcommit.Write) (result groupcommit.Result, stands bool) {
 	result = s.lookups.Do(write)
 	return result, result.Record.State != "" && result.Err == nil
 }
@@ -39,31 +39,31 @@ func (s *Store) readQueued() {
 		batch := s.lookups.Take()
 		version, err := s.readAll(batch)
 		if err = errors.Join(err, s.wal.err()); err != nil {
-			sqlstore.Fail(batch, err)
+			groupcommit.Fail(batch, err)
 		}
 		switch unsynced := s.lookups.FinishSynced(); {
 		case len(unsynced) == 0:
 		case s.reader.synced.Load() == version:
-			sqlstore.Answer(unsynced)
+			groupcommit.Answer(unsynced)
 		default:
 			s.working.Go(func() {
 				if s.syncFor(unsynced) {
 					s.reader.synced.Store(version)
 				}
-				sqlstore.Answer(unsynced)
+				groupcommit.Answer(unsynced)
 			})
 		}
 	}
 }
 
 // readAll fills in the results of batch, and returns the data_version that they are of.
-func (s *Store) readAll(batch []*sqlstore.Op) (version int64, err error) {
+func (s *Store) readAll(batch []*groupcommit.Op) (version int64, err error) {
 	r, now := s.reader, s.now() // before the read, or a lease renewed in between would seem over
 	if _, err := r.exec("BEGIN"); err != nil {
 		return 0, err
 	}
 	for _, op := range batch {
-		if op.Kind == sqlstore.LoadStep {
+		if op.Kind == groupcommit.LoadStep {
 			op.Result = r.loadStep(&op.Write)
 			continue
 		}

@@ -8,7 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/live"
+	"github.com/idemkit/idemkit/internal/groupcommit"
+	"github.com/idemkit/idemkit/internal/ownertoken"
 	"github.com/idemkit/idemkit/internal/sqlstore"
 )
 
@@ -46,7 +47,7 @@ func (s *saves) of(digest sqlstore.Digest) *atomic.Int32 {
 	return &s[int(binary.BigEndian.Uint16(digest[:]))%len(s)]
 }
 
-func (w *writer) applyAll(batch []*sqlstore.Op) (err error) {
+func (w *writer) applyAll(batch []*groupcommit.Op) (err error) {
 	for _, op := range batch {
 		if op.Result, err = w.apply(&op.Write); err != nil {
 			return err
@@ -56,21 +57,21 @@ func (w *writer) applyAll(batch []*sqlstore.Op) (err error) {
 }
 
 // apply makes one write. Its error is SQLite's, and spoils the transaction.
-func (w *writer) apply(write *sqlstore.Write) (result sqlstore.Result, err error) {
+func (w *writer) apply(write *groupcommit.Write) (result groupcommit.Result, err error) {
 	c, digest, now := &write.Claim, write.Digest[:], w.now()
 	leaseUntil, retention := now+c.Lease.Microseconds(), c.Retention.Microseconds()
 	var changed int64
 	switch write.Kind {
-	case sqlstore.Claim:
+	case groupcommit.Claim:
 		return w.claim(write, now)
-	case sqlstore.SaveStep, sqlstore.CommitStep:
+	case groupcommit.SaveStep, groupcommit.CommitStep:
 		return w.saveStep(write, now)
-	case sqlstore.Renew:
+	case groupcommit.Renew:
 		changed, err = w.exec(renewRecord, leaseUntil, leaseUntil+retention, w.holder.column(), digest, c.Owner)
-	case sqlstore.Free:
+	case groupcommit.Free:
 		result.NeedsSync = true
 		changed, err = w.exec(freeRecord, digest, c.Owner)
-	case sqlstore.Save:
+	case groupcommit.Save:
 		result.NeedsSync = true
 		changed, err = w.exec(saveRecord, now+retention, write.Response, w.holder.column(), digest, c.Owner)
 		if changed == 0 && err == nil {
@@ -87,7 +88,7 @@ func (w *writer) apply(write *sqlstore.Write) (result sqlstore.Result, err error
 }
 
 // claim inserts first, because most keys are new.
-func (w *writer) claim(write *sqlstore.Write, now int64) (sqlstore.Result, error) {
+func (w *writer) claim(write *groupcommit.Write, now int64) (groupcommit.Result, error) {
 	c, digest := &write.Claim, write.Digest[:]
 	leaseUntil, retention := now+c.Lease.Microseconds(), c.Retention.Microseconds()
 	var route driver.Value
@@ -95,7 +96,7 @@ func (w *writer) claim(write *sqlstore.Write, now int64) (sqlstore.Result, error
 		route = []byte(c.Route)
 	}
 	// A claim that is not durable may be lost with the power: its retry is then free to run.
-	claimed := sqlstore.Result{Record: core.Record{State: core.Claimed}, NeedsSync: c.Durable}
+	claimed := groupcommit.Result{Record: core.Record{State: core.Claimed}, NeedsSync: c.Durable}
 	for id, tries := now+retention, 0; tries < 1000; tries++ {
 		inserted, err := w.exec(insertRecord, id, digest, c.ID.Scope[:], c.ID.Key, c.Fingerprint[:], c.Owner,
 			leaseUntil, leaseUntil+retention, now, route, w.holder.column())
@@ -119,23 +120,23 @@ func (w *writer) claim(write *sqlstore.Write, now int64) (sqlstore.Result, error
 			}
 		}
 	}
-	return sqlstore.Result{}, errors.New("idemkit_records takes no new row; check it with PRAGMA integrity_check")
+	return groupcommit.Result{}, errors.New("idemkit_records takes no new row; check it with PRAGMA integrity_check")
 }
 
 // inTheWay returns r as the answer to a claim, unless the claim may replace it.
 // It does not use the connection, so readers call it too.
-func (w *writer) inTheWay(r row, claim *sqlstore.Write, now int64) (sqlstore.Result, bool) {
+func (w *writer) inTheWay(r row, claim *groupcommit.Write, now int64) (groupcommit.Result, bool) {
 	state := r.State(now)
 	if r.holderGone {
 		state = core.Abandoned
 	}
 	switch {
-	case state != core.Done && live.Has(r.Owner): // whatever the clock has done
+	case state != core.Done && ownertoken.InUse(r.Owner): // whatever the clock has done
 		state = core.Running
 	case r.Expires <= now, state == core.Abandoned && r.Owner == claim.Claim.Replaces:
-		return sqlstore.Result{}, false
+		return groupcommit.Result{}, false
 	}
-	return sqlstore.Result{
+	return groupcommit.Result{
 		Record: core.Record{State: state, Fingerprint: r.Fingerprint, Owner: r.Owner, Response: r.Response},
 		// A save is visible a moment before its sync, and its process may die in that moment.
 		NeedsSync: state == core.Done && (!r.ours || w.saves.of(claim.Digest).Load() > 0),

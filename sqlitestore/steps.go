@@ -5,7 +5,7 @@ import (
 	"context"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/internal/groupcommit"
 )
 
 const (
@@ -16,34 +16,34 @@ const (
 
 // SaveStep implements [core.StepStore].
 func (s *Store) SaveStep(_ context.Context, c core.Claim, name string, payload []byte) error {
-	write := sqlstore.NewWrite(sqlstore.SaveStep, c, payload)
+	write := groupcommit.NewWrite(groupcommit.SaveStep, c, payload)
 	write.Name = name
 	return s.commit(write).Err
 }
 
 // LoadStep implements [core.StepStore]. It does not wait for the writer.
 func (s *Store) LoadStep(_ context.Context, c core.Claim, name string) ([]byte, error) {
-	lookup := sqlstore.NewWrite(sqlstore.LoadStep, c, nil)
+	lookup := groupcommit.NewWrite(groupcommit.LoadStep, c, nil)
 	lookup.Name = name
 	result := s.lookups.Do(lookup)
 	return result.Record.Response, result.Err
 }
 
-func (r *reader) loadStep(lookup *sqlstore.Write) sqlstore.Result {
+func (r *reader) loadStep(lookup *groupcommit.Write) groupcommit.Result {
 	v, err := r.first(1, selectStep, []byte(lookup.Name), lookup.Digest[:], lookup.Claim.Owner)
 	if v == nil {
-		return sqlstore.Result{Err: cmp.Or(err, core.ErrClaimLost)}
+		return groupcommit.Result{Err: cmp.Or(err, core.ErrClaimLost)}
 	}
 	payload, _ := v[0].([]byte)
 	if v[0] != nil && len(payload) == 0 {
-		return sqlstore.Result{Err: errDamaged}
+		return groupcommit.Result{Err: errDamaged}
 	}
 	// The process that saved the step may have died before its sync.
-	return sqlstore.Result{Record: core.Record{Response: payload}, NeedsSync: payload != nil}
+	return groupcommit.Result{Record: core.Record{Response: payload}, NeedsSync: payload != nil}
 }
 
 // saveStep is [writer.apply] for the kinds SaveStep and CommitStep.
-func (w *writer) saveStep(write *sqlstore.Write, now int64) (result sqlstore.Result, err error) {
+func (w *writer) saveStep(write *groupcommit.Write, now int64) (result groupcommit.Result, err error) {
 	digest, owner := write.Digest[:], write.Claim.Owner
 	result.NeedsSync = true
 	inserted, err := w.exec(insertStep, []byte(write.Name), now, write.Response, digest, owner)
@@ -54,8 +54,8 @@ func (w *writer) saveStep(write *sqlstore.Write, now int64) (result sqlstore.Res
 	switch {
 	case row.Owner != owner || row.State(now) == core.Done:
 		result.Err = core.ErrClaimLost
-	case write.Kind == sqlstore.CommitStep:
-		result.Err = sqlstore.ErrStepTaken
+	case write.Kind == groupcommit.CommitStep:
+		result.Err = groupcommit.ErrStepTaken
 	}
 	return result, err
 }

@@ -19,7 +19,9 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/groupcommit"
 	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/internal/sqltx"
 )
 
 // Options configures [Open]. The zero value is the safe choice.
@@ -79,10 +81,10 @@ type Store struct {
 	writer  *writer
 	reader  *reader
 	wal     wal
-	queue   *sqlstore.Queue // for the writer
-	lookups *sqlstore.Queue // for the reader
+	queue   *groupcommit.Queue // for the writer
+	lookups *groupcommit.Queue // for the reader
 	turns   turns
-	lender  *sqlstore.Lender
+	lender  *sqltx.Lender
 	// The app can exhaust its pools, so the sweep and the operator read from their own.
 	app, joined, own *sql.DB
 
@@ -110,8 +112,8 @@ func open(path string, options Options, now func() int64) (*Store, error) {
 	if err := s.connect(path, options); err != nil {
 		return nil, fmt.Errorf("sqlitestore: open %q: %w", path, err)
 	}
-	s.queue, s.lookups = sqlstore.NewQueue(s.readClaim), sqlstore.NewQueue(nil)
-	s.turns.waiting = make(chan *sqlstore.Session, sqlstore.MaxWaiting)
+	s.queue, s.lookups = groupcommit.NewQueue(s.readClaim), groupcommit.NewQueue(nil)
+	s.turns.waiting = make(chan *sqltx.Session, groupcommit.MaxWaiting)
 
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
@@ -157,7 +159,7 @@ func (s *Store) Claim(ctx context.Context, c core.Claim) (core.Record, error) {
 	if s.gate.heldFor(ctx) {
 		return core.Record{}, errInsideTransaction
 	}
-	write := sqlstore.NewWrite(sqlstore.Claim, c, nil)
+	write := groupcommit.NewWrite(groupcommit.Claim, c, nil)
 	// A read before each claim would slow new keys, and a replay needs no writer.
 	// Retries come in runs, so the last claim is the guess for this one.
 	lastWasNew := s.lastWasNew.Load()
@@ -175,12 +177,12 @@ func (s *Store) Claim(ctx context.Context, c core.Claim) (core.Record, error) {
 
 // Renew implements [core.Store].
 func (s *Store) Renew(_ context.Context, c core.Claim) error {
-	return s.commit(sqlstore.NewWrite(sqlstore.Renew, c, nil)).Err
+	return s.commit(groupcommit.NewWrite(groupcommit.Renew, c, nil)).Err
 }
 
 // Save implements [core.Store].
 func (s *Store) Save(_ context.Context, c core.Claim, response []byte) error {
-	write := sqlstore.NewWrite(sqlstore.Save, c, response)
+	write := groupcommit.NewWrite(groupcommit.Save, c, response)
 	underWay := s.writer.saves.of(write.Digest)
 	underWay.Add(1)
 	defer underWay.Add(-1)
@@ -189,7 +191,7 @@ func (s *Store) Save(_ context.Context, c core.Claim, response []byte) error {
 
 // Free implements [core.Store].
 func (s *Store) Free(_ context.Context, c core.Claim) error {
-	return s.commit(sqlstore.NewWrite(sqlstore.Free, c, nil)).Err
+	return s.commit(groupcommit.NewWrite(groupcommit.Free, c, nil)).Err
 }
 
 // Ready is for a readiness probe. It makes a small write and syncs it, so it

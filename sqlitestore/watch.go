@@ -3,6 +3,8 @@ package sqlitestore
 import (
 	"context"
 	"database/sql/driver"
+
+	"github.com/idemkit/idemkit/internal/sqltext"
 )
 
 // watched is a connection of the app's pools. It holds the app's commits to the
@@ -44,7 +46,7 @@ func (c *watched) Close() error { return c.wal.closing(c.conn.Close) }
 
 func (c *watched) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
 	result, err := c.conn.ExecContext(ctx, query, args)
-	if err != nil && backup.MatchString(query) {
+	if err != nil && sqltext.IsBackup(query) {
 		return nil, err // The file that it syncs is the copy.
 	}
 	return result, c.outcome(err)

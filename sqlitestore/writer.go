@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/idemkit/idemkit/internal/live"
-	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/internal/groupcommit"
+	"github.com/idemkit/idemkit/internal/ownertoken"
 )
 
 // writer is the store's one writing connection, for whoever has the turn at the
@@ -51,7 +51,7 @@ func newWriter(c connector, log *wal, now func() int64) (*writer, error) {
 	})
 	// The read opens this connection's descriptor of the log.
 	_, err = raw.ExecContext(context.Background(), "SELECT 1 FROM idemkit_format; PRAGMA busy_timeout = 0", nil)
-	if err = errors.Join(err, raw.RegisterFunc("idemkit_alive", live.Has, false)); err != nil {
+	if err = errors.Join(err, raw.RegisterFunc("idemkit_alive", ownertoken.InUse, false)); err != nil {
 		_ = w.close()
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func newWriter(c connector, log *wal, now func() int64) (*writer, error) {
 // commit is synced before anyone can read it. Any other survives a kill.
 func (w *writer) transact(durable bool, work func() error) error {
 	if err := w.gate.enter(); err != nil {
-		return fmt.Errorf("sqlitestore: %w: %w", sqlstore.ErrUnreachable, err)
+		return fmt.Errorf("sqlitestore: %w: %w", groupcommit.ErrUnreachable, err)
 	}
 	defer w.gate.leave()
 	w.letOthersIn()
@@ -74,7 +74,7 @@ func (w *writer) transact(durable bool, work func() error) error {
 		w.gate.holdUp.Store(nil)
 	}
 	if err != nil {
-		return fmt.Errorf("sqlitestore: %w: %w", sqlstore.ErrUnreachable, err)
+		return fmt.Errorf("sqlitestore: %w: %w", groupcommit.ErrUnreachable, err)
 	}
 	if err := w.end(work()); err != nil || !durable {
 		return err
@@ -126,4 +126,15 @@ func (w *writer) begin(durable bool) error {
 	w.lost.Store(false)
 	_, err := w.exec("BEGIN IMMEDIATE")
 	return err
+}
+
+var errLost = errors.New("SQLite rolled the whole transaction back, after an interrupted write, OR ROLLBACK, " +
+	"a COMMIT or a full disk in this request or one that shared its commit")
+
+// checkNotLost stops a handler whose next statement would commit by itself.
+func (w *writer) checkNotLost(string) error {
+	if w.lost.Load() {
+		return errLost
+	}
+	return nil
 }

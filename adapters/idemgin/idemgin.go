@@ -10,7 +10,7 @@ import (
 
 	"github.com/idemkit/idemkit/adapters/internal/nethttp"
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/ambient"
+	"github.com/idemkit/idemkit/internal/txctx"
 	"github.com/idemkit/idemkit/internal/wire"
 )
 
@@ -83,7 +83,7 @@ func (x *exchange) Attach(ctx context.Context) {
 }
 
 // expose lets a *gin.Context stand for the request's context.
-func expose(c *gin.Context) { c.Set(ambient.Key, c.Request.Context().Value(ambient.Key)) }
+func expose(c *gin.Context) { c.Set(txctx.Key, c.Request.Context().Value(txctx.Key)) }
 
 func (x *exchange) Send(response wire.Response) {
 	if x.writer.Recorder == nil { // returning would not keep the handler from running
@@ -99,7 +99,7 @@ type exchangeKey struct{}
 // HandleContext it puts back what gin reset, and it delivers the response here,
 // because gin commits the real writer before HandleContext returns.
 func reenter(c *gin.Context) {
-	_, kept := c.Get(ambient.Key)
+	_, kept := c.Get(txctx.Key)
 	x, _ := c.Request.Context().Value(exchangeKey{}).(*exchange)
 	expose(c) // It may also be another gin.Context, as for a keyless item of a batch.
 	if kept || x == nil || x.c != c || x.delivered {
@@ -144,7 +144,7 @@ func (x *exchange) output(outer gin.ResponseWriter) (out wire.Output) {
 	if !w.Written() {
 		gaveUp = w.GaveUp(c.Request.Context(), !w.statusSet, err)
 	}
-	switch _, kept := c.Get(ambient.Key); {
+	switch _, kept := c.Get(txctx.Key); {
 	case !kept && outer.Written():
 		expose(c)
 		out = wire.Output{Ending: wire.Escaped, Status: outer.Status(), Miss: x.missed(outer.Status())}

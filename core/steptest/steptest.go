@@ -6,14 +6,14 @@ package steptest
 import (
 	"context"
 
-	"github.com/idemkit/idemkit/internal/ambient"
+	"github.com/idemkit/idemkit/internal/txctx"
 )
 
 // ErrStopped is what [core.Step] returns once an attempt has been stopped.
-var ErrStopped = ambient.ErrStopped
+var ErrStopped = txctx.ErrStopped
 
 // StopAfter returns a context under which a request or [core.Do] ends as if its
 // process had died just after saving the step of that name. That step and every
 // later one return [ErrStopped], nothing more commits, and the key is abandoned.
 // The next attempt with the same key resumes at once.
-func StopAfter(ctx context.Context, name string) context.Context { return ambient.StopAfter(ctx, name) }
+func StopAfter(ctx context.Context, name string) context.Context { return txctx.StopAfter(ctx, name) }

@@ -12,6 +12,9 @@ import (
 	"github.com/idemkit/idemkit/internal/payload"
 )
 
+// adminBatch is how many records an operator's command changes at once.
+const adminBatch = 256
+
 // Admin implements [core.Admin] in the SQL that both databases speak. SQLite
 // numbers parameters in order of appearance, so $1 must come before $2.
 //

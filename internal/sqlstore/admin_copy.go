@@ -154,7 +154,7 @@ func (c *copier) saveSteps(ctx context.Context, claim core.Claim, steps []stored
 
 // restore gives each copy its history. A record of dst's own has another owner, and is left alone.
 func (c *copier) restore(ctx context.Context, histories []history) error {
-	for batch := range slices.Chunk(histories, maxBatch) {
+	for batch := range slices.Chunk(histories, adminBatch) {
 		var digests []Digest
 		var firstSeen, attempts strings.Builder
 		for _, h := range batch {

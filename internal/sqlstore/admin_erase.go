@@ -78,7 +78,7 @@ func (a Admin) Purge(ctx context.Context, scope core.ScopeHash) (purged int64, e
 	if err != nil {
 		return 0, err
 	}
-	for batch := range slices.Chunk(digests, maxBatch) {
+	for batch := range slices.Chunk(digests, adminBatch) {
 		n, err := v.erase(ctx, batch, dead)
 		if purged += n; err != nil {
 			return purged, err

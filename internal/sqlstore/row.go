@@ -1,6 +1,6 @@
-// Package sqlstore is what the SQLite and PostgreSQL stores have in common: the
-// queue behind group commit, lending a transaction to a handler, migration, the
-// sweep's pace, and the operator's view. Both name their columns alike.
+// Package sqlstore is what the SQLite and PostgreSQL stores have in common: their
+// rows, migration, the sweep's pace, and the operator's view. Both name their
+// columns alike.
 package sqlstore
 
 import (

@@ -12,26 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/core/storetest"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
-
-func TestSQLiteKeepsTheStoreContract(t *testing.T) {
-	t.Parallel()
-	storetest.Run(t, func(t *testing.T) core.Store { return testdb.SQLite(t).Open(t) })
-}
-
-func TestPostgresKeepsTheStoreContract(t *testing.T) {
-	t.Parallel()
-	db := testdb.Postgres(t)
-	first := db.Open(t)
-	var schemas atomic.Int32
-	storetest.Run(t, func(t *testing.T) core.Store {
-		schema := fmt.Sprint("check", schemas.Add(1)) // much quicker to make than a database
-		testdb.Exec(t, first.DB(), `CREATE SCHEMA `+schema)
-		return (db + testdb.Database("&search_path="+schema)).Open(t)
-	})
-}
 
 func TestRecordsOutliveARestart(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db testdb.Database) {

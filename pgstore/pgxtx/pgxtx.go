@@ -15,9 +15,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/ambient"
-	"github.com/idemkit/idemkit/internal/joined"
-	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/internal/sqltx"
+	"github.com/idemkit/idemkit/internal/txctx"
 )
 
 var (
@@ -36,15 +35,15 @@ var (
 // so that its Rollback cannot undo them. One that is left open rolls back.
 // Do not keep what its Conn method returns past the handler or Config.TxTimeout.
 func From(ctx context.Context) (pgx.Tx, error) {
-	unit, ok := ambient.From(ctx).(joined.Unit)
+	work, ok := txctx.From(ctx).(sqltx.Work)
 	if !ok {
 		return nil, core.ErrNoRequest
 	}
-	open, err := unit.Begin(ctx)
+	open, err := work.Begin(ctx)
 	if err != nil {
 		return nil, err
 	}
-	session := sqlstore.SessionOf(unit, open)
+	session := sqltx.SessionOf(work, open)
 	if session == nil {
 		return nil, errNotPgx
 	}
@@ -58,18 +57,18 @@ func From(ctx context.Context) (pgx.Tx, error) {
 // tx makes each call in the session's turn, because the store takes the
 // connection back at the end, or on a timeout, whatever the handler is doing.
 type tx struct {
-	session *sqlstore.Session
+	session *sqltx.Session
 	conn    *pgx.Conn
 	// outer is what t was begun on. It is nil for the request's transaction itself.
 	outer *tx
 	// savepoint is that of the outermost Begin, and name that of a Begin inside it.
-	savepoint *sqlstore.Savepoint
+	savepoint *sqltx.Savepoint
 	name      string
 	closed    atomic.Bool
 }
 
 // use runs call, which returns its result if that is still open.
-func (t *tx) use(ctx context.Context, call func(context.Context) (sqlstore.Reader, error), queries ...string) error {
+func (t *tx) use(ctx context.Context, call func(context.Context) (sqltx.Reader, error), queries ...string) error {
 	if t.isClosed() {
 		return pgx.ErrTxClosed
 	}
@@ -77,7 +76,7 @@ func (t *tx) use(ctx context.Context, call func(context.Context) (sqlstore.Reade
 }
 
 func (t *tx) Exec(ctx context.Context, sql string, args ...any) (tag pgconn.CommandTag, err error) {
-	err = t.use(ctx, func(ctx context.Context) (_ sqlstore.Reader, err error) {
+	err = t.use(ctx, func(ctx context.Context) (_ sqltx.Reader, err error) {
 		tag, err = t.conn.Exec(ctx, sql, args...)
 		return nil, err
 	}, sql)
@@ -85,7 +84,7 @@ func (t *tx) Exec(ctx context.Context, sql string, args ...any) (tag pgconn.Comm
 }
 
 func (t *tx) Prepare(ctx context.Context, name, sql string) (description *pgconn.StatementDescription, err error) {
-	err = t.use(ctx, func(ctx context.Context) (_ sqlstore.Reader, err error) {
+	err = t.use(ctx, func(ctx context.Context) (_ sqltx.Reader, err error) {
 		description, err = t.conn.Prepare(ctx, name, sql)
 		return nil, err
 	}, sql)
@@ -93,7 +92,7 @@ func (t *tx) Prepare(ctx context.Context, name, sql string) (description *pgconn
 }
 
 func (t *tx) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, source pgx.CopyFromSource) (copied int64, err error) {
-	err = t.use(ctx, func(ctx context.Context) (_ sqlstore.Reader, err error) {
+	err = t.use(ctx, func(ctx context.Context) (_ sqltx.Reader, err error) {
 		copied, err = t.conn.CopyFrom(ctx, table, columns, source)
 		return nil, err
 	})
@@ -102,7 +101,7 @@ func (t *tx) CopyFrom(ctx context.Context, table pgx.Identifier, columns []strin
 
 func (t *tx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
 	var r *rows
-	err := t.use(ctx, func(ctx context.Context) (sqlstore.Reader, error) {
+	err := t.use(ctx, func(ctx context.Context) (sqltx.Reader, error) {
 		inner, err := t.conn.Query(ctx, sql, args...)
 		if err != nil {
 			return nil, err
@@ -130,7 +129,7 @@ func (t *tx) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 		queries[i] = queued.SQL
 	}
 	var sent *batch
-	err := t.use(ctx, func(ctx context.Context) (sqlstore.Reader, error) {
+	err := t.use(ctx, func(ctx context.Context) (sqltx.Reader, error) {
 		inner := t.conn.SendBatch(ctx, b)
 		sent = &batch{inner, &result{close: inner.Close}}
 		return sent.result, nil

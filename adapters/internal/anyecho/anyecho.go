@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	"github.com/idemkit/idemkit/adapters/internal/nethttp"
-	"github.com/idemkit/idemkit/internal/ambient"
+	"github.com/idemkit/idemkit/internal/txctx"
 	"github.com/idemkit/idemkit/internal/wire"
 )
 
@@ -87,9 +87,9 @@ func (x *exchange[C]) Run(ctx context.Context, body *io.SectionReader, capture w
 	// gives c to a later request, which we must neither disturb nor record.
 	_, timed := ctx.Deadline()
 	if timed {
-		c.Set(ambient.Key, x) // echo clears this when it reuses c
+		c.Set(txctx.Key, x) // echo clears this when it reuses c
 	}
-	reused := func() bool { return timed && c.Get(ambient.Key) != x }
+	reused := func() bool { return timed && c.Get(txctx.Key) != x }
 	defer func() {
 		if !reused() {
 			restore()

@@ -13,7 +13,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/idemkit/idemkit/internal/ambient"
+	"github.com/idemkit/idemkit/internal/txctx"
 	"github.com/idemkit/idemkit/internal/wire"
 )
 
@@ -75,7 +75,7 @@ func (a *Adapter[C]) Serve(c C) error {
 
 func (a *Adapter[C]) attach(ctx context.Context, c C) {
 	a.SetContext(c, ctx)
-	a.RequestCtx(c).SetUserValue(ambient.Key, ctx.Value(ambient.Key)) // fiber's own contexts look here
+	a.RequestCtx(c).SetUserValue(txctx.Key, ctx.Value(txctx.Key)) // fiber's own contexts look here
 }
 
 type exchange[C Ctx] struct {
@@ -120,7 +120,7 @@ func (x *exchange[C]) Run(ctx context.Context, body *io.SectionReader, capture w
 		}
 		outer := x.attached
 		if inner := a.Context(c); inner != ctx {
-			outer = ambient.Rejoin(outer, inner)
+			outer = txctx.Rejoin(outer, inner)
 		}
 		a.SetContext(c, outer)
 	}()

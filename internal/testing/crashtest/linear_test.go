@@ -20,7 +20,7 @@ import (
 	"github.com/anishathalye/porcupine"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/internal/groupcommit"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
@@ -128,7 +128,7 @@ func perform(store core.AtomicStore, kind method, c core.Claim, inTransaction bo
 		err = store.Save(ctx, c, response)
 	}
 	made.End = time.Now().UnixMicro() + 1
-	if made.Lost, made.Taken = errors.Is(err, core.ErrClaimLost), errors.Is(err, sqlstore.ErrStepTaken); !made.Lost && !made.Taken {
+	if made.Lost, made.Taken = errors.Is(err, core.ErrClaimLost), errors.Is(err, groupcommit.ErrStepTaken); !made.Lost && !made.Taken {
 		must(err)
 	}
 	return made
