@@ -64,7 +64,7 @@ func (p program) build(ctx context.Context, dir string) error {
 	if p.released {
 		cmd.Dir = filepath.Join(dir, "release-source")
 		defer os.RemoveAll(cmd.Dir)
-		if err := release.Extract(cmd.Dir); err != nil {
+		if err := release.Extract(release.First, cmd.Dir); err != nil {
 			return err
 		}
 		cmd.Env = append(cmd.Environ(), "GOWORK="+filepath.Join(cmd.Dir, "go.work"))

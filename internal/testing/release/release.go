@@ -1,5 +1,5 @@
-// Package release gets the source of the first release from the repository's
-// history, for tests and benchmarks that run it beside today's code.
+// Package release gets the source of a release from the repository's history,
+// for tests and benchmarks that run it beside today's code.
 package release
 
 import (
@@ -12,22 +12,25 @@ import (
 	"strings"
 )
 
-// Commit is the first release.
-const Commit = "05b7b74"
+// The commits of the releases.
+const (
+	First  = "05b7b74"
+	Latest = "ab96597"
+)
 
-// ErrNoHistory means that the working directory is not in a clone that has [Commit].
-var ErrNoHistory = errors.New("the first release, commit " + Commit + ", is not here: run this in a full git clone")
+// ErrNoHistory means that the working directory is not in a clone that has the commit.
+var ErrNoHistory = errors.New("not here: run this in a full git clone")
 
-// Extract writes the first release's files into dir, which must not have them yet.
-func Extract(dir string) error {
+// Extract writes the files of commit into dir, which must not have them yet.
+func Extract(commit, dir string) error {
 	root, err := exec.Command("git", "rev-parse", "--show-toplevel").Output()
 	if err != nil {
-		return fmt.Errorf("%w: git rev-parse: %w", ErrNoHistory, err)
+		return fmt.Errorf("release %s is %w: git rev-parse: %w", commit, ErrNoHistory, err)
 	}
 	// From a subfolder git would archive only that.
-	archive, err := exec.Command("git", "-C", strings.TrimSpace(string(root)), "archive", "--format=zip", "-0", Commit).Output()
+	archive, err := exec.Command("git", "-C", strings.TrimSpace(string(root)), "archive", "--format=zip", "-0", commit).Output()
 	if err != nil {
-		return fmt.Errorf("%w: git archive: %w", ErrNoHistory, err)
+		return fmt.Errorf("release %s is %w: git archive: %w", commit, ErrNoHistory, err)
 	}
 	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
 	if err != nil {

@@ -34,7 +34,7 @@ func buildFirstRelease(t *testing.T) firstRelease {
 		t.Skip("builds the first release")
 	}
 	source, programs := t.TempDir(), t.TempDir()
-	err := release.Extract(source)
+	err := release.Extract(release.First, source)
 	if errors.Is(err, release.ErrNoHistory) && os.Getenv("CI") == "" {
 		t.Skip(err)
 	}
