@@ -13,7 +13,7 @@ import (
 func (s *Store) Admin() core.Admin {
 	now := func(context.Context) (int64, error) { return s.now(), nil }
 	return sqlstore.Admin{
-		DB: s.own, Now: now, Change: s.change, Publish: s.publish, Dead: s.writer.holder.gone,
+		DB: s.own, Now: now, Change: s.change, Publish: s.publish, Dead: s.writer.process.Gone,
 		Schema: schema, StepsReferTo: "id", KeyBytes: "CAST(key AS BLOB)",
 	}
 }
@@ -49,7 +49,7 @@ func (s *Store) publish(ctx context.Context, erased bool) error {
 		// A checkpoint must follow rewriteLog, which a purge that changed nothing has not run.
 		err := s.Ready(ctx)
 		if err == nil {
-			err = s.wal.empty(ctx)
+			err = s.wal.Empty(ctx)
 		}
 		if err != nil {
 			return fmt.Errorf("sqlitestore: the responses are erased, but the -wal file still has copies; purge again: %w", err)

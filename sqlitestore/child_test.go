@@ -20,7 +20,7 @@ import (
 	"github.com/idemkit/idemkit/sqlitestore"
 )
 
-// What differs where a store can take no lock; see holder.go.
+// What differs where a store can take no lock; see internal/wal/processlock.go.
 var afterItsStoreIsGone, unlessLocks = func() (core.State, int32) {
 	if runtime.GOOS == "linux" {
 		return core.Abandoned, 0

@@ -13,7 +13,7 @@ func (s *Store) commit(write groupcommit.Write) groupcommit.Result {
 		return s.queue.Do(write)
 	}
 	if result.NeedsSync {
-		if err := s.wal.sync(); err != nil {
+		if err := s.wal.Sync(); err != nil {
 			return groupcommit.Result{Err: err}
 		}
 	}
@@ -71,7 +71,7 @@ func (s *Store) commitQueued() {
 
 // syncFor syncs the log, or else fails ops and reports false.
 func (s *Store) syncFor(ops []*groupcommit.Op) bool {
-	err := s.wal.sync()
+	err := s.wal.Sync()
 	if err != nil {
 		groupcommit.Fail(ops, err)
 	}

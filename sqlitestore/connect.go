@@ -7,6 +7,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
 	"net/url"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/idemkit/idemkit/internal/sqltext"
 	"github.com/idemkit/idemkit/internal/sqltx"
+	"github.com/idemkit/idemkit/sqlitestore/internal/wal"
 )
 
 // lockWait is how long a write waits for a lock that someone else holds.
@@ -35,20 +37,23 @@ func (s *Store) connect(path string, options Options) (err error) {
 	if err != nil {
 		return err
 	}
-	c := connector{uri: uri, pragmas: options.Pragmas, sync: "FULL", gate: s.gate}
-	s.wal.logger, s.wal.openReadOnly = s.logger, c.openReadOnly
+	c := connector{uri: uri, pragmas: options.Pragmas, sync: "FULL"}
 	if options.SkipSync {
 		c.sync = "NORMAL"
-	} else {
-		s.wal.flush = flush
 	}
+	s.checkpointer = sql.OpenDB(unpooled{c.with("PRAGMA busy_timeout = 50")})
+	s.checkpointer.SetMaxOpenConns(1)
+	s.wal = wal.New(wal.Config{
+		Logger: s.logger, SkipSync: options.SkipSync,
+		Checkpointer: s.checkpointer, OpenReadOnly: c.openReadOnly, IsFailedSync: isFailedSync,
+	})
+	s.gate = newGate(s.wal)
+	c.gate = s.gate
 	s.app, s.own, s.lender = sql.OpenDB(c), sql.OpenDB(unpooled{c}), sqltx.NewLender()
 	s.joined = s.openJoined(options)
 	s.app.SetMaxIdleConns(8)
 	s.own.SetMaxIdleConns(8)
 	s.own.SetMaxOpenConns(8)
-	s.wal.checkpointer = sql.OpenDB(unpooled{c.with("PRAGMA busy_timeout = 50")})
-	s.wal.checkpointer.SetMaxOpenConns(1)
 	defer func() {
 		if err != nil {
 			_ = s.disconnect()
@@ -57,7 +62,7 @@ func (s *Store) connect(path string, options Options) (err error) {
 	if err := s.prepareDatabase(options.Operator); err != nil {
 		return err
 	}
-	if s.writer, err = newWriter(c, &s.wal, s.now); err != nil {
+	if s.writer, err = newWriter(c, s.wal, s.now); err != nil {
 		return err
 	}
 	if s.reader, err = newReader(c); err != nil {
@@ -69,24 +74,25 @@ func (s *Store) connect(path string, options Options) (err error) {
 	return s.rewriteLog()
 }
 
-// rewriteLog comes before a store's first write; see [wal.rewrite]. It also
+// rewriteLog comes before a store's first write; see [wal.Log.Rewrite]. It also
 // fails on a file that is not ours to write.
 func (s *Store) rewriteLog() error {
 	if s.rewritten {
 		return nil
 	}
-	if err := s.writer.transact(false, s.wal.rewrite); err != nil {
+	if err := s.writer.transact(false, s.wal.Rewrite); err != nil {
 		return err
 	}
 	s.rewritten = true
-	return s.wal.sync()
+	return s.wal.Sync()
 }
 
 // disconnect closes what is open. The writer comes last, because the last
-// connection checkpoints, and one of a pool may be too new for that; see halt.go.
+// connection to close runs a checkpoint, and only one that has been open from the
+// start hears of every failed sync; see internal/wal/halt.go.
 func (s *Store) disconnect() error {
-	err := s.wal.closing(func() error {
-		err := errors.Join(s.joined.Close(), s.app.Close(), s.own.Close(), s.wal.checkpointer.Close())
+	err := s.wal.CloseConns(func() error {
+		err := errors.Join(s.joined.Close(), s.app.Close(), s.own.Close(), s.checkpointer.Close())
 		if s.reader != nil {
 			err = errors.Join(err, s.reader.close())
 		}
@@ -95,10 +101,7 @@ func (s *Store) disconnect() error {
 		}
 		return err
 	})
-	if s.wal.file != nil {
-		err = errors.Join(err, s.wal.file.Close())
-	}
-	return err
+	return errors.Join(err, s.wal.Close())
 }
 
 // warnOfSecondSQLite looks for the name under which modernc.org/sqlite and its
@@ -166,17 +169,17 @@ func (s *Store) prepareDatabase(operator bool) error {
 	if mode != "wal" {
 		return errors.New("its file system does not support SQLite's WAL mode")
 	}
-	if err := s.wal.open(); err != nil {
+	if err := s.wal.Open(); err != nil {
 		return err
 	}
 	// An operator may still look at a file that has halted, and back it up.
-	if err := s.wal.check(); err != nil && !operator {
+	if err := s.wal.Check(); err != nil && !operator {
 		return err
 	}
 	if current {
 		return nil
 	}
-	return s.wal.notice(schema.Migrate(ctx, db))
+	return s.wal.Notice(schema.Migrate(ctx, db))
 }
 
 // whileBusy repeats try while another connection holds the lock. SQLite's own
@@ -222,9 +225,9 @@ func (c connector) Driver() driver.Driver { return &sqlite3.SQLiteDriver{} }
 func (c connector) Connect(context.Context) (driver.Conn, error) {
 	raw, err := c.open()
 	if err != nil {
-		return nil, cmp.Or(c.gate.wal.check(), err) // SQLite does not say which file is missing.
+		return nil, cmp.Or(c.gate.wal.Check(), err) // SQLite does not say which file is missing.
 	}
-	return pooled{watch(raw, c.gate.wal), c.gate}, nil
+	return pooled{newHaltingConn(raw, c.gate.wal), c.gate}, nil
 }
 
 // unpooled opens the driver's own connections, which take no turn at the gate.
@@ -232,12 +235,13 @@ type unpooled struct{ connector }
 
 func (u unpooled) Connect(context.Context) (driver.Conn, error) { return u.open() }
 
-func (c connector) openReadOnly() (conn, error) {
+func (c connector) openReadOnly() (io.Closer, error) {
 	opened, err := c.Driver().Open(strings.Replace(c.uri, "?mode=rw", "?mode=ro", 1))
 	if err != nil {
 		return nil, err
 	}
-	return opened.(conn), nil
+	_, _ = opened.(conn).ExecContext(context.Background(), "SELECT 1 FROM sqlite_schema", nil) // A read attaches it to the log.
+	return opened, nil
 }
 
 func (c connector) open() (conn, error) {
@@ -248,7 +252,7 @@ func (c connector) open() (conn, error) {
 	raw := opened.(conn)
 	// Ours come last, so that the app's cannot undo them. Without fullfsync, macOS
 	// leaves what was synced in the drive's cache.
-	ours := []string{checkpointPragmas, "PRAGMA fullfsync = ON", "PRAGMA synchronous = " + c.sync}
+	ours := []string{wal.Pragmas, "PRAGMA fullfsync = ON", "PRAGMA synchronous = " + c.sync}
 	for _, pragma := range slices.Concat(c.pragmas, ours) {
 		if sqltext.NamesJournalOrLockingMode(pragma) {
 			err = errors.New("the store needs WAL mode with normal locking, and sets that itself")

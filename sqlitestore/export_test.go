@@ -2,7 +2,6 @@ package sqlitestore
 
 import (
 	"context"
-	"os"
 	"time"
 )
 
@@ -23,16 +22,7 @@ func (s *Store) SetPageLimit(pages string) error {
 }
 
 // BeforeSync calls hook ahead of each sync of the log, which fails with its error.
-func (s *Store) BeforeSync(hook func() error) {
-	s.wal.syncing.Lock()
-	defer s.wal.syncing.Unlock()
-	s.wal.flush = func(f *os.File) error {
-		if err := hook(); err != nil {
-			return err
-		}
-		return flush(f)
-	}
-}
+func (s *Store) BeforeSync(hook func() error) { s.wal.BeforeSync(hook) }
 
-// DropHolder makes the store one on a system that has no lock for it.
-func (s *Store) DropHolder() { s.writer.holder.id = 0 }
+// DropProcessLock makes the store one on a system that has no such lock.
+func (s *Store) DropProcessLock() { s.writer.process.ID = 0 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/internal/sqltx"
+	"github.com/idemkit/idemkit/sqlitestore/internal/wal"
 )
 
 var (
@@ -27,7 +28,7 @@ var (
 // through the pools. That lock has no queue, so a busy writer would starve the rest.
 type gate struct {
 	turn chan struct{} // holds a value while someone has the turn
-	wal  *wal
+	wal  *wal.Log
 	// lentTo is the handler's transaction that has the turn, if one does.
 	lentTo atomic.Pointer[sqltx.Session]
 	// holdUp is set while the turn is with someone who may never give it back: a
@@ -38,7 +39,7 @@ type gate struct {
 	overdue atomic.Pointer[chan struct{}]
 }
 
-func newGate(log *wal) *gate {
+func newGate(log *wal.Log) *gate {
 	g := &gate{turn: make(chan struct{}, 1), wal: log}
 	g.overdue.Store(new(make(chan struct{})))
 	return g
@@ -83,7 +84,7 @@ func (g *gate) enterFor(ctx context.Context) error {
 	}
 	select {
 	case g.turn <- struct{}{}:
-		if err := g.wal.err(); err != nil {
+		if err := g.wal.Err(); err != nil {
 			g.leave()
 			return err
 		}

@@ -29,19 +29,6 @@ func (s *Store) openJoined(options Options) *sql.DB {
 
 var dialect = sqltx.Dialect{Classify: sqltext.ClassifySQLite, Ask: ask, Shield: shield, Isolate: isolate}
 
-// ask compiles a query, after which SQLite knows whether it writes.
-func ask(ctx context.Context, conn sqltx.Conn, query string) (sqltext.Effect, error) {
-	prepared, err := conn.PrepareContext(ctx, query)
-	if err != nil {
-		return 0, err
-	}
-	defer prepared.Close()
-	if prepared.(stmt).Readonly() {
-		return sqltext.Reads, nil
-	}
-	return sqltext.Writes, nil
-}
-
 // shield is needed only by a write with a deadline: a failed statement undoes only
 // itself, but an interrupted write undoes the whole transaction. So such a write
 // runs to its end, and is undone if that came too late.

@@ -38,7 +38,7 @@ func (s *Store) readQueued() {
 	for s.lookups.Wait() {
 		batch := s.lookups.Take()
 		version, err := s.readAll(batch)
-		if err = errors.Join(err, s.wal.err()); err != nil {
+		if err = errors.Join(err, s.wal.Err()); err != nil {
 			groupcommit.Fail(batch, err)
 		}
 		switch unsynced := s.lookups.FinishSynced(); {
@@ -67,8 +67,8 @@ func (s *Store) readAll(batch []*groupcommit.Op) (version int64, err error) {
 			op.Result = r.loadStep(&op.Write)
 			continue
 		}
-		// A holder that is gone now may have saved since the read began: only the writer can tell.
-		if row, found, _ := r.find(op.Digest[:], s.writer.holder); found && !row.holderGone {
+		// A process that is gone now may have saved since the read began: only the writer can tell.
+		if row, found, _ := r.find(op.Digest[:], s.writer.process); found && !row.processGone {
 			op.Result, _ = s.writer.inTheWay(row, &op.Write, now)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/idemkit/idemkit/internal/groupcommit"
 	"github.com/idemkit/idemkit/internal/ownertoken"
 	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/sqlitestore/internal/wal"
 )
 
 const (
@@ -31,12 +32,12 @@ const (
 
 var errDamaged = errors.New("a record is damaged: its columns have the wrong types")
 
-// row is a record, and what is known of the [holder] that last wrote it.
+// row is a record, and what is known of the process that last wrote it.
 type row struct {
 	sqlstore.Row
 	ours bool
-	// holderGone is set only for a record that is not done.
-	holderGone bool
+	// processGone is set only for a record that is not done.
+	processGone bool
 }
 
 // saves counts the calls of [Store.Save] that are under way, by a hash of their
@@ -67,16 +68,16 @@ func (w *writer) apply(write *groupcommit.Write) (result groupcommit.Result, err
 	case groupcommit.SaveStep, groupcommit.CommitStep:
 		return w.saveStep(write, now)
 	case groupcommit.Renew:
-		changed, err = w.exec(renewRecord, leaseUntil, leaseUntil+retention, w.holder.column(), digest, c.Owner)
+		changed, err = w.exec(renewRecord, leaseUntil, leaseUntil+retention, w.process.Column(), digest, c.Owner)
 	case groupcommit.Free:
 		result.NeedsSync = true
 		changed, err = w.exec(freeRecord, digest, c.Owner)
 	case groupcommit.Save:
 		result.NeedsSync = true
-		changed, err = w.exec(saveRecord, now+retention, write.Response, w.holder.column(), digest, c.Owner)
+		changed, err = w.exec(saveRecord, now+retention, write.Response, w.process.Column(), digest, c.Owner)
 		if changed == 0 && err == nil {
 			var r row
-			if r, _, err = w.find(digest, w.holder); r.Owner == c.Owner {
+			if r, _, err = w.find(digest, w.process); r.Owner == c.Owner {
 				return result, nil // a repeated Save
 			}
 		}
@@ -99,11 +100,11 @@ func (w *writer) claim(write *groupcommit.Write, now int64) (groupcommit.Result,
 	claimed := groupcommit.Result{Record: core.Record{State: core.Claimed}, NeedsSync: c.Durable}
 	for id, tries := now+retention, 0; tries < 1000; tries++ {
 		inserted, err := w.exec(insertRecord, id, digest, c.ID.Scope[:], c.ID.Key, c.Fingerprint[:], c.Owner,
-			leaseUntil, leaseUntil+retention, now, route, w.holder.column())
+			leaseUntil, leaseUntil+retention, now, route, w.process.Column())
 		if inserted > 0 || err != nil {
 			return claimed, err
 		}
-		r, found, err := w.find(digest, w.holder)
+		r, found, err := w.find(digest, w.process)
 		switch result, stands := w.inTheWay(r, write, now); {
 		case err != nil:
 			return result, err
@@ -112,7 +113,7 @@ func (w *writer) claim(write *groupcommit.Write, now int64) (groupcommit.Result,
 		case stands:
 			return result, nil
 		case r.Expires > now:
-			_, err := w.exec(takeOverRecord, c.Fingerprint[:], c.Owner, leaseUntil, leaseUntil+retention, route, w.holder.column(), digest)
+			_, err := w.exec(takeOverRecord, c.Fingerprint[:], c.Owner, leaseUntil, leaseUntil+retention, route, w.process.Column(), digest)
 			return claimed, err
 		default:
 			if _, err := w.exec(deleteRecord, digest); err != nil {
@@ -127,7 +128,7 @@ func (w *writer) claim(write *groupcommit.Write, now int64) (groupcommit.Result,
 // It does not use the connection, so readers call it too.
 func (w *writer) inTheWay(r row, claim *groupcommit.Write, now int64) (groupcommit.Result, bool) {
 	state := r.State(now)
-	if r.holderGone {
+	if r.processGone {
 		state = core.Abandoned
 	}
 	switch {
@@ -144,7 +145,7 @@ func (w *writer) inTheWay(r row, claim *groupcommit.Write, now int64) (groupcomm
 }
 
 // find checks the types, because SQLite stores any value in any column.
-func (p *preparedConn) find(digest []byte, h holder) (r row, found bool, err error) {
+func (p *preparedConn) find(digest []byte, process wal.ProcessLock) (r row, found bool, err error) {
 	v, err := p.first(6, selectRecord, digest)
 	if v == nil {
 		return r, false, err
@@ -160,6 +161,6 @@ func (p *preparedConn) find(digest []byte, h holder) (r row, found bool, err err
 	}
 	r.Fingerprint = [32]byte(hash)
 	id, _ := v[5].(int64)
-	r.ours, r.holderGone = h.is(id), r.LeaseUntil != 0 && h.gone(id)
+	r.ours, r.processGone = process.Is(id), r.LeaseUntil != 0 && process.Gone(id)
 	return r, true, nil
 }

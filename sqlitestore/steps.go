@@ -50,7 +50,7 @@ func (w *writer) saveStep(write *groupcommit.Write, now int64) (result groupcomm
 	if inserted > 0 || err != nil {
 		return result, err
 	}
-	row, _, err := w.find(digest, w.holder)
+	row, _, err := w.find(digest, w.process)
 	switch {
 	case row.Owner != owner || row.State(now) == core.Done:
 		result.Err = core.ErrClaimLost

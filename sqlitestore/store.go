@@ -22,6 +22,7 @@ import (
 	"github.com/idemkit/idemkit/internal/groupcommit"
 	"github.com/idemkit/idemkit/internal/sqlstore"
 	"github.com/idemkit/idemkit/internal/sqltx"
+	"github.com/idemkit/idemkit/sqlitestore/internal/wal"
 )
 
 // Options configures [Open]. The zero value is the safe choice.
@@ -56,7 +57,7 @@ type Options struct {
 //
 //   - The queue (commit.go) commits the store's own writes in batches, with no
 //     sync. Claims are answered at once. Saves wait for a sync of the log
-//     (wal.go), while the next batch goes ahead. A lone client has nobody to share
+//     (internal/wal), while the next batch goes ahead. A lone client has nobody to share
 //     with, and commits on its own goroutine.
 //   - The turns (atomic.go) are handlers' transactions. Each has the writer to
 //     itself, behind a savepoint, and several end in one commit. SQLite syncs that
@@ -68,23 +69,24 @@ type Options struct {
 //   - The lookups (reader.go) need no lock, so replays go on while a handler
 //     holds the writer.
 //
-// In the background, sweep.go removes expired records and checkpoint.go keeps
-// the log short. holder.go tells a dead owner from a live one, and halt.go stops
-// everything after a failed sync.
+// In the background, sweep.go removes expired records. Package wal keeps the log
+// short, tells a dead process from a live one, and halts the store after a failed sync.
 
 // Store is a [core.AtomicStore] and a [core.StepStore], safe for concurrent use.
 type Store struct {
 	logger *slog.Logger
 	now    func() int64 // microseconds since 1970
 
-	gate    *gate
-	writer  *writer
-	reader  *reader
-	wal     wal
-	queue   *groupcommit.Queue // for the writer
-	lookups *groupcommit.Queue // for the reader
-	turns   turns
-	lender  *sqltx.Lender
+	gate   *gate
+	writer *writer
+	reader *reader
+	wal    *wal.Log
+	// checkpointer is the connection on which wal runs checkpoints.
+	checkpointer *sql.DB
+	queue        *groupcommit.Queue // for the writer
+	lookups      *groupcommit.Queue // for the reader
+	turns        turns
+	lender       *sqltx.Lender
 	// The app can exhaust its pools, so the sweep and the operator read from their own.
 	app, joined, own *sql.DB
 
@@ -96,7 +98,7 @@ type Store struct {
 	probes singleflight.Group
 
 	stop    context.CancelFunc
-	working sync.WaitGroup
+	working sync.WaitGroup // the store's goroutines
 	closing sync.Once
 }
 
@@ -108,7 +110,6 @@ func Open(path string, options Options) (*Store, error) {
 
 func open(path string, options Options, now func() int64) (*Store, error) {
 	s := &Store{logger: cmp.Or(options.Logger, slog.Default()), now: now}
-	s.gate = newGate(&s.wal)
 	if err := s.connect(path, options); err != nil {
 		return nil, fmt.Errorf("sqlitestore: open %q: %w", path, err)
 	}
@@ -123,7 +124,7 @@ func open(path string, options Options, now func() int64) (*Store, error) {
 	if !options.Operator {
 		warnOfSecondSQLite(s.logger)
 		s.working.Go(func() { sqlstore.Sweep(ctx, s.logger, s.sweep) })
-		s.working.Go(func() { s.wal.checkpointUntil(ctx, s.gate) })
+		s.working.Go(func() { s.wal.CheckpointUntil(ctx, wal.Writers{Pause: s.gate.enter, Resume: s.gate.leave}) })
 	}
 	return s, nil
 }
@@ -141,10 +142,12 @@ func (s *Store) Close() (err error) {
 		s.working.Wait()
 		s.writer.inUse.Lock()
 		defer s.writer.inUse.Unlock()
-		if w := s.writer; !s.rewritten && w.holder.alone() && w.begin(false) == nil {
-			_ = w.end(s.wal.rewrite()) // An operator who only looked is about to checkpoint, by closing last.
+		if w := s.writer; !s.rewritten && w.process.Alone() && w.begin(false) == nil {
+			// An operator's store that never wrote has not run rewriteLog. But it is
+			// the last on the file, so SQLite will checkpoint as it closes.
+			_ = w.end(s.wal.Rewrite())
 		}
-		err = errors.Join(s.lender.Close(), s.wal.lastSync(), s.disconnect())
+		err = errors.Join(s.lender.Close(), s.wal.LastSync(), s.disconnect())
 	})
 	return err
 }

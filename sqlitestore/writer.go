@@ -10,29 +10,32 @@ import (
 
 	"github.com/idemkit/idemkit/internal/groupcommit"
 	"github.com/idemkit/idemkit/internal/ownertoken"
+	"github.com/idemkit/idemkit/sqlitestore/internal/wal"
 )
 
-// writer is the store's one writing connection, for whoever has the turn at the
-// gate. It keeps its page cache between commits.
+// writer is the store's one writing connection, which keeps its page cache
+// between commits. The turn at the gate guards it, and its fields that change.
 type writer struct {
 	preparedConn
-	gate   *gate
-	wal    *wal
-	holder holder
-	saves  saves
-	now    func() int64
+	gate    *gate
+	wal     *wal.Log
+	process wal.ProcessLock
+	saves   saves
+	now     func() int64
 
-	// sync is the level of a durable commit, and level the one in force.
+	// sync is the PRAGMA synchronous of a durable commit, and level is the one in force.
 	sync, level string
-	// lastEnd is when a transaction last ended, and runStart when the lock was last left free.
+	// lastEnd is when the latest transaction ended, and runStart is when the
+	// unbroken run of transactions began that it is part of; see letOthersIn.
 	lastEnd, runStart time.Time
-	// inUse is held by a caller that writes on its own goroutine, and Close waits for it.
+	// inUse keeps Close from closing the connection under a caller that writes on
+	// its own goroutine. It also guards Store.rewritten. Take it before the gate.
 	inUse sync.Mutex
 	// lost is set when SQLite rolls the open transaction back.
 	lost atomic.Bool
 }
 
-func newWriter(c connector, log *wal, now func() int64) (*writer, error) {
+func newWriter(c connector, log *wal.Log, now func() int64) (*writer, error) {
 	raw, err := c.with(
 		"PRAGMA cache_size = -2048",  // KiB. More would cost: after a page split, a commit scans the cache.
 		"PRAGMA temp_store = MEMORY", // for savepoints
@@ -41,7 +44,7 @@ func newWriter(c connector, log *wal, now func() int64) (*writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &writer{preparedConn: prepareOn(raw), gate: c.gate, wal: log, holder: newHolder(log.file), now: now, sync: c.sync, level: c.sync}
+	w := &writer{preparedConn: prepareOn(raw), gate: c.gate, wal: log, process: log.Lock(), now: now, sync: c.sync, level: c.sync}
 	raw.RegisterRollbackHook(func() { w.lost.Store(true) })
 	raw.RegisterCommitHook(func() int {
 		if w.gate.lentTo.Load() != nil {
@@ -79,7 +82,7 @@ func (w *writer) transact(durable bool, work func() error) error {
 	if err := w.end(work()); err != nil || !durable {
 		return err
 	}
-	return w.wal.check()
+	return w.wal.Check()
 }
 
 // letOthersIn breaks an unbroken run of transactions. Another process can only
@@ -97,11 +100,11 @@ func (w *writer) letOthersIn() {
 // end commits, unless the transaction's work failed with err.
 func (w *writer) end(err error) error {
 	if err == nil {
-		if err = w.wal.err(); err == nil {
+		if err = w.wal.Err(); err == nil {
 			_, err = w.exec("COMMIT")
 		}
 	}
-	if w.wal.notice(err) != nil {
+	if w.wal.Notice(err) != nil {
 		rollBackIfOpen(w.conn)
 		return fmt.Errorf("sqlitestore: %w", err)
 	}
@@ -109,7 +112,7 @@ func (w *writer) end(err error) error {
 }
 
 func (w *writer) begin(durable bool) error {
-	if err := w.wal.err(); err != nil {
+	if err := w.wal.Err(); err != nil {
 		return err
 	}
 	level := "NORMAL"

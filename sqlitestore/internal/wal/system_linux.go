@@ -1,4 +1,4 @@
-package sqlitestore
+package wal
 
 import (
 	"os"

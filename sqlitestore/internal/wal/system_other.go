@@ -1,6 +1,6 @@
 //go:build !linux
 
-package sqlitestore
+package wal
 
 import (
 	"errors"

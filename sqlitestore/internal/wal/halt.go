@@ -1,7 +1,6 @@
-package sqlitestore
+package wal
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,83 +15,82 @@ import (
 // log as it is. These rules make that safe:
 //
 //   - Each acknowledgement follows a sync on a descriptor that has been open
-//     since [Open], and each checkpoint runs on a connection as old. Those hear of
+//     since [Log.Open], and each checkpoint runs on a connection as old. Those hear of
 //     a failure whichever connection or process met it first.
 //   - A halt marks the -shm file, so it reaches every store. The mark lasts until
 //     no process has the database open.
 //   - A failure from before Open reaches none of those descriptors, and its
 //     process may have died before it made the mark. So Open always assumes one,
-//     and has it repaired: see [wal.rewrite].
+//     and has it repaired: see [Log.Rewrite].
 
 var (
 	errSyncFailed = errors.New("a sync of the database or its log failed")
 	errFileLost   = errors.New("was removed or replaced")
 )
 
-// haltedSize is the mark: the size to which a halt extends the -shm file. That
+// haltedSize is how a halt marks the -shm file: it extends it to this size. That
 // writes no data and needs no descriptor. SQLite ignores the excess, and cuts
 // the file back when it rebuilds it.
 const haltedSize = 256<<20 + 1
 
-// err returns why the store has halted, or nil.
-func (w *wal) err() error {
-	if err := w.halted.Load(); err != nil {
+// Err returns why the store has halted, or nil.
+func (l *Log) Err() error {
+	if err := l.halted.Load(); err != nil {
 		return *err
 	}
 	return nil
 }
 
-// check is [wal.err] after a look at the files.
-func (w *wal) check() error {
-	if err := w.err(); err != nil {
+// Check is [Log.Err] after a look at the files.
+func (l *Log) Check() error {
+	if err := l.Err(); err != nil {
 		return err
 	}
-	for path, opened := range w.opened {
+	for path, opened := range l.opened {
 		if now, err := identify(path); errors.Is(err, fs.ErrNotExist) || err == nil && !now.is(opened) {
-			w.halt(fmt.Errorf("%q %w", path, errFileLost), "stop what did that, such as a cleanup job or a second copy of SQLite "+
+			l.halt(fmt.Errorf("%q %w", path, errFileLost), "stop what did that, such as a cleanup job or a second copy of SQLite "+
 				"in this program; shut every process on the file down gracefully, and run PRAGMA integrity_check before you start them")
 		}
 	}
-	if index, err := os.Stat(w.database + "-shm"); err == nil && index.Size() == haltedSize {
-		w.haltAfterSync(errors.New("another store on the file has halted, and its log says why"))
+	if index, err := os.Stat(l.database + "-shm"); err == nil && index.Size() == haltedSize {
+		l.haltAfterSync(errors.New("another store on the file has halted, and its log says why"))
 	}
-	return w.err()
+	return l.Err()
 }
 
-// notice halts the store if err is a sync of SQLite's that failed. It returns err.
-func (w *wal) notice(err error) error {
-	if err != nil && isFailedSync(err) {
-		w.haltAfterSync(err)
+// Notice halts the store if err is a sync of SQLite's that failed. It returns err.
+func (l *Log) Notice(err error) error {
+	if err != nil && l.config.IsFailedSync(err) {
+		l.haltAfterSync(err)
 	}
 	return err
 }
 
-func (w *wal) haltAfterSync(cause error) {
-	w.halt(fmt.Errorf("%w: %w", errSyncFailed, cause),
+func (l *Log) haltAfterSync(cause error) {
+	l.halt(fmt.Errorf("%w: %w", errSyncFailed, cause),
 		"repair the disk or make room on it; stop every process that has the file open, and only then start them; keep the -wal file")
 }
 
-func (w *wal) halt(cause error, fix string) {
+func (l *Log) halt(cause error, fix string) {
 	err := fmt.Errorf("sqlitestore: halted until every process that has the file open has stopped: %w", cause)
-	if w.halted.CompareAndSwap(nil, &err) {
-		marking := os.Truncate(w.database+"-shm", haltedSize)
-		w.logger.Error("idemkit: the SQLite store has halted, so writes fail and requests with a key get 503",
+	if l.halted.CompareAndSwap(nil, &err) {
+		marking := os.Truncate(l.database+"-shm", haltedSize)
+		l.config.Logger.Error("idemkit: the SQLite store has halted, so writes fail and requests with a key get 503",
 			"fix", fix, "error", errors.Join(cause, marking))
 	}
 }
 
-// closing runs closeConns, which closes connections. The last connection to
+// CloseConns runs closeConns, which closes connections. The last connection to
 // close would checkpoint and delete the log. After a failed sync it must not, so
 // a read-only one closes last. A log that was removed needs that checkpoint,
 // because its commits are nowhere else.
-func (w *wal) closing(closeConns func() error) error {
-	if w.file == nil || !errors.Is(w.check(), errSyncFailed) {
+func (l *Log) CloseConns(closeConns func() error) error {
+	if l.file == nil || !errors.Is(l.Check(), errSyncFailed) {
 		return closeConns()
 	}
-	last, err := w.openReadOnly()
+	last, err := l.config.OpenReadOnly()
 	if err != nil {
 		return fmt.Errorf("sqlitestore: the file stays open, to keep its log: %w", err)
 	}
-	_, _ = last.ExecContext(context.Background(), "SELECT 1 FROM sqlite_schema", nil) // A read attaches it to the log.
 	return errors.Join(closeConns(), last.Close())
 }

@@ -1,4 +1,4 @@
-package sqlitestore
+package wal
 
 import (
 	"io"
@@ -6,33 +6,34 @@ import (
 	"sync"
 )
 
-// rewrite sees to it that whatever a failed sync may have dropped is written
-// anew, while the kernel still serves it from memory; see halt.go. It writes the
-// log over itself, so that the next sync covers all of it, and makes the next
-// checkpoint start from the log's beginning. The caller holds the write lock.
-func (w *wal) rewrite() error {
-	info, err := w.file.Stat()
+// Rewrite repairs what a failed sync may have dropped, while the kernel still
+// serves it from memory; see halt.go. It writes the log over itself, so that the
+// next sync covers all of it, and makes the next checkpoint start from the log's
+// beginning. The caller holds SQLite's write lock.
+func (l *Log) Rewrite() error {
+	info, err := l.file.Stat()
 	if err != nil {
 		return err
 	}
-	if _, err := io.Copy(io.NewOffsetWriter(w.file, 0), io.NewSectionReader(w.file, 0, info.Size())); err != nil {
+	if _, err := io.Copy(io.NewOffsetWriter(l.file, 0), io.NewSectionReader(l.file, 0, info.Size())); err != nil {
 		return err
 	}
-	// SQLite syncs the database before it counts the last page as copied.
-	if p, err := w.checkpoint("NOOP"); err != nil || p.copied == 0 || p.left() == 0 {
+	// Only a checkpoint that is half done is in doubt: SQLite syncs the database
+	// before it counts the last page as copied.
+	if p, err := l.checkpoint("NOOP"); err != nil || p.copied == 0 || p.left() == 0 {
 		return err
 	}
-	return forgetCheckpoint(w.database + "-shm")
+	return forgetCheckpoint(l.database + "-shm")
 }
 
 // indexes are the -shm files that this process has opened. They stay open,
 // because closing one would drop SQLite's locks on it.
 var indexes struct {
-	sync.Mutex
-	files []*os.File
+	sync.Mutex // guards files
+	files      []*os.File
 }
 
-// forgetCheckpoint spoils the checksum of the header in the -shm file, as a
+// forgetCheckpoint overwrites the checksum of the header in the -shm file, as a
 // writer does that dies while it updates it. The next connection to read then
 // rebuilds that file from the log, with no page counted as copied. See
 // https://sqlite.org/walformat.html.

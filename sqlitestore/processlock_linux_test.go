@@ -124,7 +124,7 @@ func TestAStoppedProcessKeepsItsClaimUntilTheLeaseEnds(t *testing.T) {
 func TestTheLeaseDecidesForAnOwnerThatTookNoLock(t *testing.T) {
 	store, path := fresh(t)
 	lockless := open(t, path, sqlitestore.Options{})
-	lockless.DropHolder()
+	lockless.DropProcessLock()
 	testdb.Expect(t, lockless, testdb.NewClaim("no such lock"), core.Claimed)
 	testdb.Must(t, lockless.Close())
 	stands(t, store, "no such lock", core.Running)
