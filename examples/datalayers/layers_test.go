@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"testing"
 
-	entsql "entgo.io/ent/dialect/sql"
 	"github.com/jackc/pgx/v5"
 	"github.com/jmoiron/sqlx"
 	"github.com/riverqueue/river"
@@ -25,7 +24,6 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
-	"github.com/idemkit/idemkit/examples/datalayers/internal/ent"
 	"github.com/idemkit/idemkit/examples/datalayers/internal/sqlc/onpgx"
 	"github.com/idemkit/idemkit/examples/datalayers/internal/sqlc/onsql"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
@@ -110,20 +108,7 @@ var layers = map[string]struct {
 		}
 	}},
 
-	"ent": {open: func(_ *testing.T, db *sql.DB, isPostgres bool) write {
-		client := ent.NewClient(ent.Driver(entsql.OpenDB(choose(isPostgres, "postgres", "sqlite3"), db)))
-		return func(ctx context.Context) (int, error) {
-			mug, err := client.Order.Create().SetItem("cup").Save(ctx)
-			if err != nil {
-				return 0, err
-			}
-			err = errors.Join(mug.Update().SetItem("mug").Exec(ctx), keepAndUndo(ctx, client.BeginTx, func(tx *ent.Tx) error {
-				return tx.Order.Create().SetItem("pen").Exec(ctx)
-			}))
-			seen, countErr := client.Order.Query().Count(ctx)
-			return seen, errors.Join(err, countErr)
-		}
-	}},
+	"ent": {open: openEnt},
 
 	"river on database/sql": {postgresOnly: true, table: "river_job", open: func(t *testing.T, db *sql.DB, _ bool) write {
 		migrateRiver(t, db)
