@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"log"
 	"regexp"
@@ -12,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 
@@ -73,9 +75,31 @@ func newCall(ctx context.Context, method string, request proto.Message) (core.Ca
 	if len(keys) != 1 || !validKey.MatchString(keys[0]) {
 		return core.Call{}, status.Error(codes.InvalidArgument, "send one "+keyHeader+" header of 1 to 255 characters, such as a UUID")
 	}
-	// Input is compared by bytes, and without Deterministic a map's order would vary.
-	input, err := proto.MarshalOptions{Deterministic: true}.MarshalAppend([]byte(method+"\n"), request)
-	return core.Call{Scope: callers[0], Key: keys[0], Input: input}, err
+	input, err := stableJSON(request)
+	if err != nil {
+		return core.Call{}, status.Errorf(codes.InvalidArgument, "the request cannot be compared with its retries: %v", err)
+	}
+	return core.Call{Scope: callers[0], Key: keys[0], Input: append([]byte(method+"\n"), input...)}, nil
+}
+
+// stableJSON gives equal messages equal bytes in every build, as core.Do needs of
+// an Input. Protobuf's own bytes may change between builds, even with Deterministic,
+// and a retry that crossed a deploy would then be refused as a different call.
+//
+// Fields that this server does not know are left out. A field's name is part of
+// the result, so renaming one refuses the retries of calls made before.
+func stableJSON(message proto.Message) ([]byte, error) {
+	text, err := protojson.MarshalOptions{UseEnumNumbers: true}.Marshal(message)
+	if err != nil {
+		return nil, err
+	}
+	// protojson varies its spacing on purpose; encoding/json does not, and sorts the
+	// members. No digit is lost, because protojson writes 64-bit integers as strings.
+	var tree any
+	if err := json.Unmarshal(text, &tree); err != nil {
+		return nil, err
+	}
+	return json.Marshal(tree)
 }
 
 // pack keeps a message in protobuf's own encoding, with the name of its type.

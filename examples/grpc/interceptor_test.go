@@ -106,6 +106,22 @@ func TestAKeyBelongsToOneCallerAndOneMethod(t *testing.T) {
 	s.want(2, 2)
 }
 
+// Stored keys hold a hash of these bytes, so no new build may change them.
+func TestARequestIsComparedInAFormThatNoBuildChanges(t *testing.T) {
+	fields, err := structpb.NewStruct(map[string]any{"b": 1.5, "a": []any{"é", true}})
+	must(t, err)
+	for want, request := range map[string]proto.Message{
+		`{"a":["é",true],"b":1.5}`:                     fields,
+		`{"payload":{"body":"dGVh"},"responseSize":2}`: &pb.SimpleRequest{ResponseSize: 2, Payload: tea.Payload},
+		`{"rss":"1234567890123456789"}`:                &pb.MemorySize{Rss: 1234567890123456789},
+	} {
+		call, err := newCall(metadata.NewIncomingContext(t.Context(), metadata.Pairs("authorization", "ana", keyHeader, "k")), "/m", request)
+		if string(call.Input) != "/m\n"+want || err != nil {
+			t.Errorf("got %q, %v; want %s", call.Input, err, want)
+		}
+	}
+}
+
 func TestOnlyTheListedMethodsNeedACallerAndAKey(t *testing.T) {
 	s := newService(t, succeed)
 	s.order("", "k", codes.Unauthenticated)
