@@ -29,6 +29,9 @@ func startBroker(dir string) (*server.Server, error) {
 	}
 	broker, err := server.NewServer(&server.Options{
 		Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: dir, NoSigs: true,
+		// By default JetStream confirms a message at once and syncs it up to two minutes
+		// later, so a power cut could lose an event whose producer was told 202.
+		SyncAlways: true,
 	})
 	if err != nil {
 		return nil, err
@@ -81,6 +84,8 @@ func (q *queue) consume(handle func(jetstream.Msg) error) error {
 }
 
 // publishRequest stands in for a producer: it puts the request's body on the queue.
+// Its 202 means "on disk" only if the broker syncs before it confirms. The embedded
+// one does; give a broker of your own "sync_interval: always".
 func (q *queue) publishRequest(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {

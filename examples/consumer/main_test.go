@@ -41,6 +41,15 @@ func newBroker(t *testing.T, ackWait time.Duration) (url string, q *queue) {
 	return broker.ClientURL(), q
 }
 
+func TestTheEmbeddedBrokerSyncsAMessageBeforeItConfirmsIt(t *testing.T) {
+	broker, err := startBroker(t.TempDir())
+	must(t, err)
+	defer broker.Shutdown()
+	if config := broker.JetStreamConfig(); !config.SyncAlways {
+		t.Errorf("it syncs only every %v", config.SyncInterval)
+	}
+}
+
 // ledger is a database and an engine in the test's own process.
 type ledger struct {
 	*sqlitestore.Store
