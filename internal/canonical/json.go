@@ -9,6 +9,7 @@ package canonical
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"math"
 	"slices"
 
@@ -16,15 +17,21 @@ import (
 )
 
 const (
-	// maxDepth bounds the work: each level of objects reads all below it.
+	// maxDepth is the deepest nesting that has a canonical form.
 	maxDepth = 64
 	// stringEnd closes a string of the packed text. UTF-8 has no such byte.
 	stringEnd = 0xff
+	// objectStart opens an object that has members, in the packed text. The
+	// object's length follows in lengthBytes, so that skipping it reads nothing
+	// else. Without that, each level of nesting would read all the levels below it.
+	objectStart = 0xfe
+	lengthBytes = 4
 )
 
 // JSON holds buffers, so reuse it. The zero value is ready.
 type JSON struct {
-	// packed is the text without white space, and with its strings unescaped.
+	// packed is the text without white space, with its strings unescaped, and with
+	// the length of each object.
 	packed []byte
 	// members is a stack: those of each object that is being written.
 	members []member
@@ -33,6 +40,14 @@ type JSON struct {
 type member struct {
 	rank uint64 // eight bytes of its name, in their sorting order
 	at   uint32 // where its name opens in packed
+}
+
+// level is an array or object that pack has opened, and not yet closed.
+type level struct {
+	at      int // where it opens in packed
+	members int // its own
+	// below is the most room that any of its values will need in [JSON.members].
+	below int
 }
 
 var duplicatesAllowed = jsontext.AllowDuplicateNames(true) // Sorting finds them, with no table.
@@ -48,9 +63,14 @@ func (j *JSON) Append(dst, text []byte) ([]byte, bool) {
 	return dst, end >= 0
 }
 
-// pack takes valid JSON.
+// pack takes valid JSON. It reports false if that is too deep, or too long.
 func (j *JSON) pack(text []byte) bool {
-	packed, depth, members := slices.Grow(j.packed[:0], len(text)), 0, 0
+	// This bound on the objects that have members spares packed from growing. Each
+	// takes a brace, a colon, and at least five bytes around its first value.
+	objects := min(bytes.Count(text, []byte("{")), bytes.Count(text, []byte(":")), len(text)/len(`{"":}`))
+	packed := slices.Grow(j.packed[:0], len(text)+(objects+1)*lengthBytes)
+	var levels [1 + maxDepth]level // the first stands for the whole text
+	depth := 0
 	for i := 0; i < len(text); i++ {
 		c := text[i]
 		switch c {
@@ -60,10 +80,22 @@ func (j *JSON) pack(text []byte) bool {
 			if depth++; depth > maxDepth {
 				return false
 			}
+			levels[depth] = level{at: len(packed)}
+			if c == '{' {
+				packed = binary.LittleEndian.AppendUint32(append(packed, objectStart), 0)
+				continue
+			}
 		case '}', ']':
+			closed := levels[depth]
 			depth--
+			levels[depth].below = max(levels[depth].below, closed.members+closed.below)
+			if closed.members > 0 {
+				binary.LittleEndian.PutUint32(packed[closed.at+1:], uint32(len(packed)+1-closed.at))
+			} else if c == '}' {
+				packed = append(packed[:closed.at], '{') // With nothing to sort, it stays as it was.
+			}
 		case ':':
-			members++
+			levels[depth].members++
 		case '"':
 			start, escaped := i, false
 			for i++; text[i] != '"'; i++ {
@@ -80,15 +112,15 @@ func (j *JSON) pack(text []byte) bool {
 		}
 		packed = append(packed, c)
 	}
-	j.packed, j.members = packed, slices.Grow(j.members[:0], members)
-	return true
+	j.packed, j.members = packed, slices.Grow(j.members[:0], levels[0].below)
+	return uint64(len(packed)) <= math.MaxUint32
 }
 
 // value appends the value at packed[at]. It returns where that ends, or -1 if it
 // has a duplicate member.
 func (j *JSON) value(dst []byte, at int) (_ []byte, end int) {
 	switch j.packed[at] {
-	case '{':
+	case objectStart:
 		return j.object(dst, at)
 	case '[':
 		for j.packed[at] != ']' {
@@ -110,10 +142,7 @@ func (j *JSON) value(dst []byte, at int) (_ []byte, end int) {
 
 func (j *JSON) object(dst []byte, at int) (_ []byte, end int) {
 	base := len(j.members)
-	if j.packed[at+1] == '}' {
-		at++
-	}
-	for j.packed[at] != '}' {
+	for at += lengthBytes; j.packed[at] != '}'; { // at is just before each name
 		j.members = append(j.members, member{at: uint32(at + 1)})
 		at = j.skipValue(j.skipString(at+1) + 1)
 	}
@@ -137,11 +166,14 @@ func (j *JSON) object(dst []byte, at int) (_ []byte, end int) {
 
 func (j *JSON) skipString(at int) int { return at + bytes.IndexByte(j.packed[at:], stringEnd) + 1 }
 
+// skipValue returns where the value at packed[at] ends.
 func (j *JSON) skipValue(at int) int {
 	for depth := 0; at < len(j.packed); at++ {
 		switch c := j.packed[at]; {
 		case c == '"':
 			at = j.skipString(at) - 1
+		case c == objectStart:
+			at += int(binary.LittleEndian.Uint32(j.packed[at+1:])) - 1
 		case c == '{' || c == '[':
 			depth++
 		case depth == 0 && (c == ',' || c == '}' || c == ']'):

@@ -3,6 +3,7 @@ package canonical_test
 import (
 	"bytes"
 	"math/rand/v2"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -70,9 +71,40 @@ func TestRandomDocumentsHaveJsontextsForm(t *testing.T) {
 	}
 	counts, reused := map[bool]int{}, new(canonical.JSON)
 	for range 5000 {
-		counts[agrees(t, reused, []byte(value(2)))]++
+		counts[agrees(t, reused, []byte(value(1+random.IntN(4))))]++
 	}
 	if min(counts[true], counts[false]) < 500 {
 		t.Errorf("too few documents were valid, or had duplicates: %v", counts)
+	}
+}
+
+// An object's length is kept in the packed text, whose other bytes have meanings.
+func TestAnObjectOfAnyLengthIsSkippedWhole(t *testing.T) {
+	reused := new(canonical.JSON)
+	for n := range 600 {
+		inner := `{"y":"` + strings.Repeat("x", n) + `","x":{ }}`
+		if !agrees(t, reused, []byte(`{"c":`+inner+`,"b":[`+inner+`,{},[`+inner+`]],"a":{"":`+inner+`}}`)) {
+			t.Fatalf("the text with %d bytes is not valid", n)
+		}
+	}
+}
+
+func TestMemoryIsAFewTimesTheText(t *testing.T) {
+	repeated := func(item string) string { return "[" + strings.Repeat(item+",", 1<<20/len(item)) + "0]" }
+	for name, text := range map[string]string{
+		"deep objects":       repeated(strings.Repeat(`{"":`, 63) + "0" + strings.Repeat("}", 63)),
+		"small objects":      repeated(`{"":0}`),
+		"empty objects":      repeated(`{}`),
+		"braces in a string": `"` + strings.Repeat("{:", 1<<19) + `"`,
+	} {
+		inPlace := []byte(text)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, ok := new(canonical.JSON).Append(inPlace[:0], inPlace)
+		runtime.ReadMemStats(&after)
+		// The race detector doubles it: there slices.Grow allocates twice.
+		if allocated := after.TotalAlloc - before.TotalAlloc; !ok || allocated > 4*uint64(len(text)) {
+			t.Errorf("%s: %d bytes took %d, and gave %t", name, len(text), allocated, ok)
+		}
 	}
 }
