@@ -1,7 +1,6 @@
 package core
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
@@ -11,8 +10,6 @@ import (
 	"net/url"
 	"strings"
 	"sync"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/idemkit/idemkit/internal/canonical"
 	"github.com/idemkit/idemkit/internal/wire"
@@ -33,7 +30,7 @@ type subject struct {
 	method, target string
 	contentType    contentType
 	body           *body
-	from           wire.Exchange // for the headers that Policy.Normalize asks for
+	from           wire.Exchange // for its context, and the headers that Policy.Normalize asks for
 }
 
 type contentType struct{ media, boundary string }
@@ -60,7 +57,11 @@ func (p *Policy) fingerprint(s subject) ([32]byte, error) {
 		return [32]byte{}, errors.New("a file of the parsed form cannot be read")
 	}
 	if !isForm && (p.Normalize != nil || p.canonicalizes(s.contentType, s.body)) {
-		defer admitToCompare(s.body.size)()
+		done, err := admitToCompare(s.from, s.body.size)
+		if err != nil {
+			return [32]byte{}, err
+		}
+		defer done()
 	}
 	if p.Normalize != nil {
 		// The strings are copied because the app may keep them, and a router may reuse them.
@@ -142,21 +143,6 @@ func splitTarget(target string) (path, query string) {
 		path = "/" + rest
 	}
 	return path, query
-}
-
-// comparing bounds the large bodies that this process has in memory to compare.
-// Their canonical forms take a few times as much again.
-var comparing = semaphore.NewWeighted(maxComparingBytes)
-
-const maxComparingBytes = 32 << 20
-
-func admitToCompare(size int64) (done func()) {
-	if size <= smallBody {
-		return func() {}
-	}
-	size = min(size, maxComparingBytes)
-	_ = comparing.Acquire(context.Background(), size) // fails only with its context
-	return func() { comparing.Release(size) }
 }
 
 func (p *Policy) canonicalizes(t contentType, b *body) bool {
