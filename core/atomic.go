@@ -46,12 +46,17 @@ var (
 	// ErrBeginFailed comes from [Tx], with the cause, when there is a request but
 	// its transaction could not begin. A write made another way would escape it.
 	ErrBeginFailed = errors.New("idemkit: the transaction could not begin")
+	// ErrTxTimeout comes from each statement of a transaction that has outlasted
+	// [Config.TxTimeout], and from its commit. The transaction has rolled back.
+	ErrTxTimeout = errors.New("idemkit: the request's transaction outlasted Config.TxTimeout and was rolled back; " +
+		"make slow calls before core.Tx or the first write, and pass the request's context to every write: " +
+		"one with no context cannot join the transaction, and may be waiting for it")
 
 	errNotAtomic = errors.New("idemkit: core.Tx needs an engine with Config.Atomic set")
 	errTxEnded   = errors.New("idemkit: the transaction is over: use core.Tx only " +
 		"before its handler, step or core.Do returns, and before a response is streamed")
-	errTxInStep = errors.New("idemkit: the request's transaction cannot begin while a step runs: " +
-		"inside a step use the context that the step was given, and otherwise wait for the step")
+	errTxHeldOff = errors.New("idemkit: the request's transaction cannot begin while a step runs, or on SQLite a core.Do: " +
+		"inside one use the context that the step was given, or that core.Do gave, and otherwise wait for it")
 )
 
 // Tx returns the transaction of the request, step or [Do] that ctx belongs to,
@@ -60,17 +65,17 @@ var (
 // A request with no key gets one too.
 //
 // SQLite has one writer, which is held from here until the handler returns:
-// make slow calls first, or in a [Step].
+// make slow calls first, or in a [Step]. [Outside] has no effect on Tx.
 func Tx(ctx context.Context) (DBTX, error) {
-	u := workFrom(ctx)
-	if u == nil {
+	w := workFrom(ctx)
+	if w == nil {
 		return nil, ErrNoRequest
 	}
-	tx, err := u.Begin(ctx)
+	tx, err := w.tx.begin(ctx, w.attempt)
 	if err != nil {
 		return nil, err
 	}
-	return handle{&u.tx, tx}, nil
+	return handle{&w.tx, tx}, nil
 }
 
 // Outside returns a context whose statements on a store's JoinedDB do not join
@@ -100,7 +105,7 @@ func (h handle) PrepareContext(ctx context.Context, query string) (*sql.Stmt, er
 }
 
 func (h handle) check(ctx context.Context) context.Context {
-	if h.t.isClosed() {
+	if !h.t.isOpen() {
 		return txctx.Failing(errTxEnded)
 	}
 	return ctx

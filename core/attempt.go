@@ -189,19 +189,19 @@ func (a *attempt) compare(b bid, record Record) (v verdict, same bool) {
 func (a *attempt) saveStep(step *work, name string, result []byte) error {
 	defer a.timeStore(time.Now())
 	if !a.keyed {
-		return step.tx.end(commitAlone)
+		return step.tx.commitWithoutRecord()
 	}
 	binding := a.steps.seed.StepBinding(name)
 	stored := a.engine.ring.Seal(payload.Encode(payload.Step, result, binding), a.claim.ID.place(), binding)
 	if !step.tx.used() {
 		return a.engine.stepStore.SaveStep(a.detached, a.claim, name, stored)
 	}
-	return step.tx.end(func(tx Transaction) (kept bool, err error) {
+	return step.tx.commit(func(tx Transaction) error {
 		withSteps, ok := tx.(StepTransaction)
 		if !ok {
-			return false, errors.Join(errNoStepTransaction, tx.Rollback())
+			return errors.Join(errNoStepTransaction, tx.Rollback())
 		}
-		return true, withSteps.CommitStep(a.claim, name, stored)
+		return withSteps.CommitStep(a.claim, name, stored)
 	})
 }
 
@@ -217,9 +217,9 @@ func (a *attempt) commit(plain []byte) error {
 	crashpoint.Reach(crashpoint.BeforeCommit)
 	switch {
 	case !a.keyed:
-		return a.tx.end(commitAlone)
+		return a.tx.commitWithoutRecord()
 	case a.tx.used():
-		if err := a.tx.end(func(tx Transaction) (bool, error) { return true, tx.Commit(&a.claim, stored) }); err != nil {
+		if err := a.tx.commit(func(tx Transaction) error { return tx.Commit(&a.claim, stored) }); err != nil {
 			return err
 		}
 		a.lease.stop()
@@ -271,7 +271,7 @@ func (a *attempt) rollBack() error {
 		return nil
 	}
 	defer a.timeStore(time.Now())
-	return a.tx.end(rollBackAlone)
+	return a.tx.rollBack()
 }
 
 // close refuses the run any further step or use of its transaction.

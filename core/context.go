@@ -12,8 +12,8 @@ import (
 // Here and in the other functions of this package, ctx is the request's context.
 // On gin and fiber v3 the router's own context will do; on fiber v2 it is UserContext().
 func Key(ctx context.Context) (key string) {
-	if u := workFrom(ctx); u != nil {
-		key, _ = u.attempt.claim.ID.CallKey()
+	if w := workFrom(ctx); w != nil {
+		key, _ = w.attempt.claim.ID.CallKey()
 	}
 	return key
 }
@@ -21,8 +21,8 @@ func Key(ctx context.Context) (key string) {
 // Rerun reports whether an earlier attempt with this key was abandoned, and so
 // may have had effects outside the database.
 func Rerun(ctx context.Context) bool {
-	u := workFrom(ctx)
-	return u != nil && u.attempt.claim.Replaces != 0
+	w := workFrom(ctx)
+	return w != nil && w.attempt.claim.Replaces != 0
 }
 
 // Discard marks the request or [Do] as failed, whatever its status or result:
@@ -30,8 +30,8 @@ func Rerun(ctx context.Context) bool {
 // protocols that report failure with status 200, such as GraphQL. Steps that
 // have finished stay finished.
 func Discard(ctx context.Context) {
-	if u := workFrom(ctx); u != nil {
-		u.attempt.discarded.Store(true)
+	if w := workFrom(ctx); w != nil {
+		w.attempt.discarded.Store(true)
 	}
 }
 
@@ -39,14 +39,14 @@ func Discard(ctx context.Context) {
 // returned. It reports false for a request that the engine let pass. On plain
 // net/http, and around [Do], ctx must come from [Watch].
 func Result(ctx context.Context) (Event, bool) {
-	u := workFrom(ctx)
-	if w := watchOf(ctx, u); w != nil && w.seen.Load() != nil {
-		u = w.seen.Load()
+	w := workFrom(ctx)
+	if watcher := watchOf(ctx, w); watcher != nil && watcher.seen.Load() != nil {
+		w = watcher.seen.Load()
 	}
-	if u == nil || !u.attempt.ended.Load() {
+	if w == nil || !w.attempt.ended.Load() {
 		return Event{}, false
 	}
-	return u.attempt.event, u.attempt.event.Outcome != ""
+	return w.attempt.event, w.attempt.event.Outcome != ""
 }
 
 // Watch returns a context through which [Result] sees the request or [Do] that
@@ -54,11 +54,11 @@ func Result(ctx context.Context) (Event, bool) {
 // travels inwards alone. A request that the engine lets pass is not seen, so a Do
 // in its handler is.
 func Watch(ctx context.Context) context.Context {
-	u := workFrom(ctx)
-	if watchOf(ctx, u) != nil {
+	w := workFrom(ctx)
+	if watchOf(ctx, w) != nil {
 		return ctx
 	}
-	return context.WithValue(ctx, watchKey{}, &watch{within: u})
+	return context.WithValue(ctx, watchKey{}, &watch{within: w})
 }
 
 type watchKey struct{}
@@ -70,14 +70,14 @@ type watch struct {
 }
 
 func watchOf(ctx context.Context, within *work) *watch {
-	if w, ok := ctx.Value(watchKey{}).(*watch); ok && w.within == within {
-		return w
+	if watcher, ok := ctx.Value(watchKey{}).(*watch); ok && watcher.within == within {
+		return watcher
 	}
 	return nil
 }
 
 func (a *attempt) showToWatch() {
-	if w := watchOf(a.Context, a.outer); w != nil {
-		w.seen.Store(&a.work)
+	if watcher := watchOf(a.Context, a.outer); watcher != nil {
+		watcher.seen.Store(&a.work)
 	}
 }

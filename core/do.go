@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/idemkit/idemkit/internal/payload"
+	"github.com/idemkit/idemkit/internal/txctx"
 )
 
 const maxCallKey = 255 // characters
@@ -28,6 +29,14 @@ var (
 )
 
 func storeError(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }
+
+// commitError is storeError, unless calling again would only meet the same refusal.
+func commitError(cause error) error {
+	if errors.Is(cause, txctx.ErrCommitRejected) {
+		return cause
+	}
+	return storeError(cause)
+}
 
 // Call names one piece of work for [Do].
 type Call struct {
@@ -70,21 +79,24 @@ func Do[T any](ctx context.Context, engine *Engine, call Call, fn func(ctx conte
 	}
 
 	defer a.abort(false)
-	result, err := fn(&a.work)
-	a.close()
-	if a.event.HandlerErr = err; err != nil {
+	var result T
+	a.runApp(func() { result, a.event.HandlerErr = fn(&a.work) })
+	if err := a.event.HandlerErr; err != nil {
 		return zero, err
 	}
+	// The transaction is still open here, because a MarshalJSON method may read through it.
+	decoded, encoded, unfit := roundTrip(result, engine.config.MaxResponseBytes)
+	a.close()
 	if err := a.steps.unreadable(); err != nil {
 		return zero, storeError(err)
 	}
 	if a.discarded.Load() {
 		return result, nil
 	}
-	decoded, encoded, unfit := roundTrip(result, engine.config.MaxResponseBytes)
 	if err := a.commitCall(encoded, unfit); err != nil {
 		return zero, err
 	}
+	a.tx.runAfterCommit()
 	if unfit != nil { // too large, so this caller alone gets it
 		return result, nil
 	}
@@ -118,8 +130,8 @@ func (a *attempt) commitCall(result []byte, unfit error) error {
 	if err := a.commit(plain); err != nil {
 		a.abort(false)
 		a.notCommitted(err)
-		a.event.Code = CodeCommitFailed
-		return storeError(err)
+		a.event.Code = commitProblem(err).Code
+		return commitError(err)
 	}
 	if unfit != nil && !errors.Is(unfit, errResultTooLarge) {
 		return fmt.Errorf("%w: %w", ErrResultGone, unfit)

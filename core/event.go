@@ -64,6 +64,7 @@ const (
 	CodeKeyReused           = "idempotency_key_reused"
 	CodeMisconfigured       = "idempotency_misconfigured"
 	CodeResponseTooLarge    = "idempotency_response_too_large"
+	CodeCommitRejected      = "idempotency_commit_rejected"
 	CodeStoreUnavailable    = "idempotency_store_unavailable"
 	CodeCommitFailed        = "idempotency_commit_failed"
 )

@@ -3,7 +3,6 @@ package core
 import (
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -68,8 +67,8 @@ func (m *marked) End() { m.close() }
 
 // servedBy returns the request whose handler ctx belongs to, while that runs.
 func servedBy(ctx context.Context) *request {
-	if u := workFrom(ctx); u != nil && !u.attempt.ended.Load() {
-		r, _ := u.attempt.caller.(*request)
+	if w := workFrom(ctx); w != nil && !w.attempt.ended.Load() {
+		r, _ := w.attempt.caller.(*request)
 		return r
 	}
 	return nil
@@ -165,7 +164,9 @@ func (r *request) runHandler() {
 		failed := r.rollBack() != nil || !returned
 		r.abort(failed && r.policy.storesFailures())
 	}()
-	r.deliver(r.x.Run(r.handlerCtx, r.body.forHandler(), (*capture)(r)))
+	var out wire.Output
+	r.runApp(func() { out = r.x.Run(r.handlerCtx, r.body.forHandler(), (*capture)(r)) })
+	r.deliver(out)
 	returned = true
 }
 
@@ -196,13 +197,18 @@ func (r *request) deliver(out wire.Output) {
 		if problem := r.conclude(out, &response); problem != nil {
 			r.refuse(problem)
 		} else {
+			r.runAfterCommit(out)
 			r.send(response, firstOnly...)
 		}
 	case wire.Escaped:
-		r.conclude(out, nil)
+		if r.conclude(out, nil) == nil {
+			r.runAfterCommit(out)
+		}
 	case wire.Overflowed:
 		if r.tx.used() {
 			r.refuse(r.fail(responseTooLarge, errResponseTooLarge))
+		} else {
+			r.runAfterCommit(out)
 		}
 	case wire.GaveUp:
 		r.abort(true)
@@ -210,6 +216,16 @@ func (r *request) deliver(out wire.Output) {
 	case wire.Detached:
 		r.detach()
 	case wire.Passed:
+		if out.Err == nil {
+			r.runAfterCommit(out)
+		}
+	}
+}
+
+// runAfterCommit runs what the handler gave to [AfterCommit], if out is a success.
+func (r *request) runAfterCommit(out wire.Output) {
+	if out.Status < 400 && !r.discarded.Load() {
+		r.tx.runAfterCommit()
 	}
 }
 
@@ -236,7 +252,7 @@ func (r *request) conclude(out wire.Output, response *wire.Response) *Problem {
 		plain = payload.EncodeResponseIn(out.Frame, *response, r.claim.Fingerprint[:])
 	}
 	if err := r.commit(plain); err != nil {
-		return r.fail(commitFailed, err)
+		return r.fail(commitProblem(err), err)
 	}
 	return nil
 }
@@ -266,52 +282,4 @@ func (r *request) awaitOuterTimeout() {
 		case <-time.After(time.Second):
 		}
 	}
-}
-
-// capture is the request as the adapter's buffer sees it.
-type capture request
-
-func (c *capture) Limit() int64 { return c.engine.config.MaxResponseBytes }
-
-func (c *capture) Release(returned bool) bool { return !c.keyed && c.tx.closeIfUnused(returned) }
-
-func (c *capture) Deliver(out wire.Output) { (*request)(c).deliver(out) }
-
-func (c *capture) Overflow(head wire.Output) (wire.Response, bool) {
-	r := (*request)(c)
-	if !r.tx.closeIfUnused(false) {
-		return wire.Response{}, false
-	}
-	// A response that is not stored keeps the key until the handler ends.
-	if r.stores(head) {
-		r.conclude(head, nil)
-	}
-	response, firstOnly := r.responseOf(head)
-	return r.finalize(response, firstOnly), true
-}
-
-func (c *capture) GaveUp(inner context.Context, silent bool, err error) error {
-	ended := c.handlerCtx.Err()
-	// Middleware further in cancels its context as it returns, so only a deadline tells.
-	if ended == nil && errors.Is(inner.Err(), context.DeadlineExceeded) {
-		ended = context.DeadlineExceeded
-	}
-	if ended == nil && c.pastDeadline() {
-		ended = context.DeadlineExceeded // A socket with the same deadline can be quicker than the timer.
-	}
-	switch {
-	case ended != nil && errors.Is(err, ended):
-		return err
-	case silent && err == nil:
-		return ended
-	}
-	return nil
-}
-
-// Unrendered keeps writes that are about to roll back from passing for a success.
-func (c *capture) Unrendered(status int) int {
-	if status < 400 && !c.tx.closeIfUnused(true) {
-		return http.StatusInternalServerError
-	}
-	return status
 }

@@ -1,8 +1,10 @@
 package core
 
 import (
+	"errors"
 	"fmt"
 
+	"github.com/idemkit/idemkit/internal/txctx"
 	"github.com/idemkit/idemkit/internal/wire"
 )
 
@@ -42,9 +44,19 @@ var (
 		Detail: "The idempotency key could not be checked, so nothing was done. Retry with the same key."}
 	commitFailed = &Problem{Status: 503, Code: CodeCommitFailed, outcome: SaveFailed, retry: true,
 		Detail: "The request could not be confirmed as committed. Retry with the same key."}
+	commitRejected = &Problem{Status: 500, Code: CodeCommitRejected, outcome: SaveFailed,
+		Detail: "The database refused this request's writes, so they were rolled back. Check the request, or contact the API's operator."}
 	responseTooLarge = &Problem{Status: 500, Code: CodeResponseTooLarge, outcome: SaveFailed,
 		Detail: "The response could not be stored, so the request was rolled back. Ask for less, or contact the API's operator."}
 )
+
+// commitProblem is the answer for a commit that failed with err.
+func commitProblem(err error) *Problem {
+	if errors.Is(err, txctx.ErrCommitRejected) {
+		return commitRejected
+	}
+	return commitFailed
+}
 
 func (p *Policy) keyMissing() *Problem {
 	return refused(400, CodeKeyMissing,

@@ -7,12 +7,14 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/internal/payload"
+	"github.com/idemkit/idemkit/internal/txctx"
 )
 
 // This file is what an engine tells the operator: log lines, and each attempt's event.
 
 // end publishes the attempt's event.
 func (a *attempt) end() {
+	a.releaseOuter()
 	a.event.Key, _ = a.claim.ID.CallKey()
 	a.event.Scope, a.event.StoreTime = a.claim.ID.Scope, time.Duration(a.storeTime.Load())
 	if !a.keyed && a.event.Code == "" {
@@ -46,7 +48,11 @@ func (a *attempt) unreadable(err error) verdict {
 
 func (a *attempt) notCommitted(err error) {
 	a.event.Outcome, a.event.Err = SaveFailed, err
-	a.engine.fault("a request's transaction did not commit", fixTheCause+"; the client can retry", a.claim.ID, err)
+	fix := fixTheCause + "; the client can retry"
+	if errors.Is(err, txctx.ErrCommitRejected) {
+		fix = "have the handler check its writes against that constraint, or make it immediate; a retry will fail in the same way"
+	}
+	a.engine.fault("a request's transaction did not commit", fix, a.claim.ID, err)
 }
 
 func (e *Engine) unreadable(id ID, err error) {

@@ -52,7 +52,7 @@ func Step[T any](ctx context.Context, name string, fn func(ctx context.Context, 
 		return zero, stepError(name, err)
 	}
 	a := step.attempt
-	defer a.tx.finishStep()
+	defer a.tx.endHoldOff()
 	if stored != nil {
 		result, err := decode[T](stored)
 		if err != nil {
@@ -61,18 +61,20 @@ func Step[T any](ctx context.Context, name string, fn func(ctx context.Context, 
 		return result, nil
 	}
 
-	defer func() { _ = step.tx.end(rollBackAlone) }()
-	result, err := fn(step, a.steps.seed.Key(name))
+	defer func() { _ = step.tx.rollBack() }()
+	var result T
+	step.runApp(func() { result, err = fn(step, a.steps.seed.Key(name)) })
 	if err != nil {
 		return zero, err
 	}
-	step.tx.close()
+	// The transaction is still open here, because a MarshalJSON method may read through it.
 	result, stored, err = roundTrip(result, a.engine.config.MaxResponseBytes)
 	if err != nil {
 		return zero, stepError(name, err)
 	}
+	step.tx.close()
 	if err := a.saveStep(step, name, stored); err != nil {
-		return zero, stepError(name, storeError(err))
+		return zero, stepError(name, commitError(err))
 	}
 	crashpoint.Reach(crashpoint.AfterStep)
 	if txctx.StopsAfter(a.detached, name) {
@@ -80,6 +82,7 @@ func Step[T any](ctx context.Context, name string, fn func(ctx context.Context, 
 		a.steps.close(txctx.ErrStopped)
 		return zero, stepError(name, txctx.ErrStopped)
 	}
+	step.tx.runAfterCommit()
 	return result, nil
 }
 
@@ -99,28 +102,28 @@ type steps struct {
 }
 
 // startStep returns the step's work, and its result if an earlier attempt stored
-// one. Unless it fails, the caller must call finishStep.
+// one. Unless it fails, the caller must call endHoldOff.
 func startStep(ctx context.Context, name string) (step *work, stored []byte, err error) {
-	u := workFrom(ctx)
+	w := workFrom(ctx)
 	switch {
-	case u == nil:
+	case w == nil:
 		return nil, nil, ErrNoRequest
-	case u.isStep():
+	case w.isStep():
 		return nil, nil, errStepNested
 	case name == "" || utf8.RuneCountInString(name) > maxStepName:
 		return nil, nil, errStepName
-	case !u.tx.startStep():
+	case hasBegun(w.tx.holdOff()):
 		return nil, nil, errStepInTx
 	}
-	a := u.attempt
+	a := w.attempt
 	if err = a.admitStep(name); err == nil && a.keyed {
 		stored, err = a.loadStep(name)
 	}
 	if err != nil {
-		u.tx.finishStep()
+		w.tx.endHoldOff()
 		return nil, nil, err
 	}
-	return &work{Context: ctx, attempt: a, outer: u}, stored, nil
+	return &work{Context: ctx, attempt: a, outer: w}, stored, nil
 }
 
 // admitStep notes the name, and sees that the seed is on disk.

@@ -10,79 +10,46 @@ import (
 	"github.com/idemkit/idemkit/internal/txctx"
 )
 
-// transaction is a work's transaction, which begins only if its code asks for it.
-// That code may use any goroutine. Only the work's own closes and ends it.
+// transaction is a work's transaction, which begins only if the app's code asks
+// for it. That code may use any goroutine. Only the goroutine that runs the work
+// closes and ends it. [txctx.Phase] has the diagram.
 type transaction struct {
-	mu   sync.Mutex
-	open Transaction
-	err  error // why it could not begin
-	// beginning is closed when the Begin that is under way returns.
-	beginning chan struct{}
-	// runningSteps keep it from beginning: on SQLite it would hold up their saves.
-	runningSteps int
+	// mu guards the rest, and is never held during a call to the store or the app.
+	mu    sync.Mutex
+	phase txctx.Phase
+	// settled is closed when the phase moves on from Beginning or Ending.
+	settled chan struct{}
 
-	// closed refuses any further use, and streaming says that the handler is still running.
-	closed, streaming bool
-	// ending is held from the close of an open transaction until its fate is known.
-	ending     sync.WaitGroup
-	rolledBack bool
+	open     Transaction   // from Open until the end
+	session  txctx.Session // what a SQL store of ours has behind open
+	beginErr error         // from BeginFailed until the end
+
+	// holdOffs counts the running steps, and on SQLite the inner calls of Do, that
+	// keep it from beginning: their saves would wait behind it.
+	holdOffs int
+	// afterCommit is what [AfterCommit] has been given.
+	afterCommit []func()
 }
 
-func (t *transaction) begin(ctx context.Context, u *work) (Transaction, error) {
-	a := u.attempt
-	if a.engine.atomicStore == nil {
-		return nil, errNotAtomic
+// moveTo is called with mu held.
+func (t *transaction) moveTo(phase txctx.Phase) {
+	if t.settled != nil {
+		close(t.settled)
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.awaitBegin(ctx.Done()) {
-		return nil, fmt.Errorf("%w: %w", ErrBeginFailed, ctx.Err())
-	}
-	switch {
-	case t.closed:
-		return nil, errTxEnded
-	case t.open != nil || t.err != nil:
-		return t.open, t.err
-	case t.runningSteps > 0:
-		return nil, errTxInStep
-	}
-
-	wait, cancel := u.waitContext(ctx)
-	defer cancel()
-	open, err := t.callBegin(wait, a)
-	if err == nil {
-		t.open = open
-		return open, nil
-	}
-	err = fmt.Errorf("%w: %w", ErrBeginFailed, cmp.Or(ctx.Err(), err))
-	// After a shorter limit of its own, the caller may try again or do without.
-	if ctx.Err() == nil || a.pastDeadline() {
-		t.err = err
-	}
-	return nil, err
+	t.phase, t.settled = phase, nil
 }
 
-// callBegin asks the store without holding mu, so that another goroutine can
-// give up its wait sooner.
-func (t *transaction) callBegin(ctx context.Context, a *attempt) (Transaction, error) {
-	t.beginning = make(chan struct{})
-	t.mu.Unlock()
-	defer func() {
-		t.mu.Lock()
-		close(t.beginning)
-		t.beginning = nil
-	}()
-	defer a.timeStore(time.Now())
-	return a.engine.atomicStore.Begin(ctx, a.engine.config.TxTimeout)
-}
-
-// awaitBegin is called with mu held. It reports false if done came first.
-func (t *transaction) awaitBegin(done <-chan struct{}) bool {
-	for t.beginning != nil {
-		beginning := t.beginning
+// waitOut is called with mu held, and releases it while the transaction stays in
+// phase. It reports false if done came first.
+func (t *transaction) waitOut(phase txctx.Phase, done <-chan struct{}) bool {
+	for t.phase == phase {
+		if t.settled == nil {
+			t.settled = make(chan struct{})
+		}
+		settled := t.settled
 		t.mu.Unlock()
 		select {
-		case <-beginning:
+		case <-settled:
 			t.mu.Lock()
 		case <-done:
 			t.mu.Lock()
@@ -92,129 +59,149 @@ func (t *transaction) awaitBegin(done <-chan struct{}) bool {
 	return true
 }
 
-// waitContext is what a store's Begin waits under: it leads to u, and ends with
-// ctx. A router's own context may be pooled and may never end, so only its
-// channel is kept, and without one the wait ends at the attempt's deadline.
-func (u *work) waitContext(ctx context.Context) (context.Context, context.CancelFunc) {
-	if done := ctx.Done(); done != nil {
-		return waiting{context.WithoutCancel(u), done}, func() {}
+// begin returns the open transaction, and begins it on first use.
+func (t *transaction) begin(ctx context.Context, a *attempt) (Transaction, error) {
+	if a.engine.atomicStore == nil {
+		return nil, errNotAtomic
 	}
-	if deadline, ok := u.attempt.Deadline(); ok {
-		return context.WithDeadline(context.WithoutCancel(u), deadline)
-	}
-	return context.WithoutCancel(u), func() {}
-}
-
-type waiting struct {
-	context.Context
-	done <-chan struct{}
-}
-
-func (w waiting) Done() <-chan struct{} { return w.done }
-
-func (w waiting) Err() error {
-	select {
-	case <-w.done:
-		return context.Canceled
-	default:
-		return nil
-	}
-}
-
-// startStep reports false if the transaction has begun, or is about to.
-func (t *transaction) startStep() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.open != nil || t.beginning != nil {
-		return false
-	}
-	t.runningSteps++
-	return true
-}
-
-func (t *transaction) finishStep() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.runningSteps--
-}
-
-func (t *transaction) close() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.awaitBegin(nil)
-	if !t.closed && t.open != nil {
-		t.ending.Add(1)
-	}
-	t.closed, t.streaming = true, false
-}
-
-// closeIfUnused reports whether a response may go out with no commit before it.
-// Unless its handler has returned, that is then streaming.
-func (t *transaction) closeIfUnused(returned bool) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.awaitBegin(nil)
-	if t.open != nil || t.err != nil {
-		return false
-	}
-	t.closed, t.streaming = true, !returned && (t.streaming || !t.closed)
-	return true
-}
-
-func (t *transaction) isClosed() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.closed
-}
-
-// used reports whether it was asked for, and has yet to be ended.
-func (t *transaction) used() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.open != nil || t.err != nil
-}
-
-// end closes the transaction, and ends it with finish if it is open. finish
-// reports whether it tried to keep the writes. If it never began, end says why.
-func (t *transaction) end(finish func(Transaction) (kept bool, err error)) (err error) {
-	t.close()
-	t.mu.Lock()
-	open, err := t.open, t.err
-	t.open, t.err = nil, nil
-	t.rolledBack = t.rolledBack || open != nil || err != nil
-	t.mu.Unlock()
-	if open == nil {
-		return err
-	}
-	defer t.ending.Done()
-	kept, err := finish(open)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.rolledBack = !kept || err != nil
-	return err
-}
-
-func commitAlone(tx Transaction) (kept bool, err error)   { return true, tx.Commit(nil, nil) }
-func rollBackAlone(tx Transaction) (kept bool, err error) { return false, tx.Rollback() }
-
-// current outwaits a commit that is under way, so that work which the handler
-// left behind is told the truth.
-func (t *transaction) current() (Transaction, txctx.Phase) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch {
-	case t.streaming, !t.closed && t.err != nil:
-		return nil, txctx.Refused
-	case !t.closed && t.open != nil:
-		return t.open, txctx.Open
-	case !t.closed:
-		return nil, txctx.Unused
+	case !t.waitOut(txctx.Beginning, ctx.Done()):
+		return nil, fmt.Errorf("%w: %w", ErrBeginFailed, ctx.Err())
+	case t.phase == txctx.Open, t.phase == txctx.BeginFailed:
+		return t.open, t.beginErr
+	case t.phase != txctx.Unused:
+		return nil, errTxEnded
+	case t.holdOffs > 0:
+		return nil, errTxHeldOff
 	}
+
+	t.moveTo(txctx.Beginning)
+	next := txctx.Unused // also if the store panics
+	defer func() { t.moveTo(next) }()
+	open, err := t.askStore(ctx, a)
+	if err == nil {
+		t.open, next = open, txctx.Open
+		return open, nil
+	}
+	t.session, err = nil, fmt.Errorf("%w: %w", ErrBeginFailed, cmp.Or(ctx.Err(), err))
+	// A caller that gave up at a shorter limit of its own may try again, or do without.
+	if ctx.Err() == nil || a.pastDeadline() {
+		t.beginErr, next = err, txctx.BeginFailed
+	}
+	return nil, err
+}
+
+// askStore releases mu while it waits, so that another goroutine can give up sooner.
+func (t *transaction) askStore(ctx context.Context, a *attempt) (Transaction, error) {
 	t.mu.Unlock()
-	t.ending.Wait()
-	t.mu.Lock()
-	if t.rolledBack || t.err != nil {
-		return nil, txctx.RolledBack
+	defer t.mu.Lock()
+	defer a.timeStore(time.Now())
+	// A router's own context may never end. The request's deadline then limits the wait.
+	if deadline, timed := a.Deadline(); timed && ctx.Done() == nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline)
+		defer cancel()
 	}
-	return nil, txctx.Over
+	return a.engine.atomicStore.Begin(ctx, a.engine.config.TxTimeout)
+}
+
+// holdOff keeps the transaction from beginning until endHoldOff. It returns the
+// phase, and has had no effect if that is Beginning or Open.
+func (t *transaction) holdOff() txctx.Phase {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !hasBegun(t.phase) {
+		t.holdOffs++
+	}
+	return t.phase
+}
+
+func hasBegun(phase txctx.Phase) bool { return phase == txctx.Beginning || phase == txctx.Open }
+
+func (t *transaction) endHoldOff() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.holdOffs--
+}
+
+// close refuses the app any further use. If the transaction was used, end must follow.
+func (t *transaction) close() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.waitOut(txctx.Beginning, nil)
+	switch t.phase {
+	case txctx.Unused, txctx.Streaming:
+		t.moveTo(txctx.Over)
+	case txctx.Open, txctx.BeginFailed:
+		t.moveTo(txctx.Ending)
+	}
+}
+
+// closeIfUnused reports whether a response may go out with no commit before it.
+func (t *transaction) closeIfUnused(handlerReturned bool) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.waitOut(txctx.Beginning, nil)
+	switch t.phase {
+	case txctx.Open, txctx.BeginFailed, txctx.Ending:
+		return false
+	case txctx.Unused, txctx.Streaming:
+		if handlerReturned {
+			t.moveTo(txctx.Over)
+		} else {
+			t.moveTo(txctx.Streaming)
+		}
+	}
+	return true
+}
+
+func (t *transaction) isOpen() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.phase == txctx.Open
+}
+
+// used reports whether the app asked for the transaction, and it has yet to end.
+func (t *transaction) used() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.phase == txctx.Open || t.phase == txctx.BeginFailed || t.phase == txctx.Ending
+}
+
+// commit ends the transaction with a call that keeps its writes.
+func (t *transaction) commit(call func(Transaction) error) error { return t.end(call, txctx.Over) }
+
+// commitWithoutRecord is commit for work that has no key.
+func (t *transaction) commitWithoutRecord() error {
+	return t.commit(func(tx Transaction) error { return tx.Commit(nil, nil) })
+}
+
+func (t *transaction) rollBack() error { return t.end(Transaction.Rollback, txctx.RolledBack) }
+
+// end closes the transaction, and if it is open ends it with call, which leads to
+// the phase success. If it failed to begin, end says why.
+func (t *transaction) end(call func(Transaction) error, success txctx.Phase) error {
+	t.close()
+	t.mu.Lock()
+	phase, open, err := t.phase, t.open, t.beginErr
+	t.mu.Unlock()
+	if phase != txctx.Ending {
+		return nil
+	}
+	next := txctx.RolledBack // also if the store panics
+	defer func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.open, t.session, t.beginErr = nil, nil, nil
+		t.moveTo(next)
+	}()
+	if err == nil {
+		err = call(open)
+	}
+	if err == nil {
+		next = success
+	}
+	return err
 }

@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"database/sql"
 	"time"
 
 	"github.com/idemkit/idemkit/internal/txctx"
@@ -12,53 +13,126 @@ import (
 type work struct {
 	context.Context
 	attempt *attempt
-	outer   *work // for a step, its attempt's
+	outer   *work // what it runs inside, if anything; for a step, its attempt's work
 	tx      transaction
+	// heldOff is the outer work whose transactions this one keeps from beginning.
+	heldOff []*work
 }
 
-var _ txctx.Joinable[Store, Transaction] = (*work)(nil)
+var _ txctx.Work = (*work)(nil)
 
 func workFrom(ctx context.Context) *work {
-	u, _ := ctx.Value(txctx.Key).(*work)
-	return u
+	w, _ := ctx.Value(txctx.Key).(*work)
+	return w
 }
 
 // enter makes a the work of whatever runs under it, inside the work of ctx.
 func (a *attempt) enter(ctx context.Context, e *Engine) {
 	a.Context, a.attempt, a.outer, a.engine = ctx, a, workFrom(ctx), e
-	if a.detached = &a.work; ctx.Done() != nil {
+	a.detached = &a.work
+	if ctx.Done() != nil {
 		a.detached = context.WithoutCancel(&a.work)
 	}
 }
 
-func (u *work) isStep() bool { return u != &u.attempt.work }
+// runApp calls the app's code for this work. In atomic mode it does so under the
+// frame by which JoinedDB knows to warn of a statement with no context.
+func (w *work) runApp(fn func()) {
+	if w.isAtomic() {
+		txctx.RunAtomic(fn)
+	} else {
+		fn()
+	}
+}
 
-func (u *work) pastDeadline() bool {
-	deadline, ok := u.Deadline()
+func (w *work) isAtomic() bool { return w.attempt.engine.atomicStore != nil }
+
+func (w *work) isStep() bool { return w != &w.attempt.work }
+
+func (w *work) pastDeadline() bool {
+	deadline, ok := w.Deadline()
 	return ok && time.Until(deadline) <= 0
 }
 
 // Value implements [context.Context].
-func (u *work) Value(key any) any {
+func (w *work) Value(key any) any {
 	if key == txctx.Key {
-		return u
+		return w
 	}
-	return u.Context.Value(key)
+	return w.Context.Value(key)
 }
 
 // Outer implements [txctx.Work].
-func (u *work) Outer() txctx.Work {
-	if u.outer == nil {
+func (w *work) Outer() txctx.Work {
+	if w.outer == nil {
 		return nil
 	}
-	return u.outer
+	return w.outer
 }
 
-// AtomicStore implements [txctx.Joinable].
-func (u *work) AtomicStore() Store { return u.attempt.engine.atomicStore }
+// MayJoin implements [txctx.Work].
+func (w *work) MayJoin(db *sql.DB) bool {
+	if store, ok := w.attempt.engine.atomicStore.(interface{ JoinedDB() *sql.DB }); ok {
+		return store.JoinedDB() == db
+	}
+	return w.isAtomic()
+}
 
-// Transaction implements [txctx.Joinable].
-func (u *work) Transaction() (Transaction, txctx.Phase) { return u.tx.current() }
+// Begin implements [txctx.Work].
+func (w *work) Begin(ctx context.Context) error {
+	_, err := w.tx.begin(ctx, w.attempt)
+	return err
+}
 
-// Begin implements [txctx.Joinable].
-func (u *work) Begin(ctx context.Context) (Transaction, error) { return u.tx.begin(ctx, u) }
+// Transaction implements [txctx.Work]. The wait is for a goroutine that the
+// handler left behind, which must learn whether the writes before it were kept.
+func (w *work) Transaction(ctx context.Context) (txctx.Phase, txctx.Session) {
+	w.tx.mu.Lock()
+	defer w.tx.mu.Unlock()
+	if w.tx.phase == txctx.Ending {
+		w.tx.waitOut(txctx.Ending, ctx.Done())
+	}
+	if w.tx.phase != txctx.Open {
+		return w.tx.phase, nil
+	}
+	return txctx.Open, w.tx.session
+}
+
+// SetSession implements [txctx.Work].
+func (w *work) SetSession(session txctx.Session) {
+	w.tx.mu.Lock()
+	defer w.tx.mu.Unlock()
+	if w.tx.phase == txctx.Beginning && w.tx.session == nil {
+		w.tx.session = session
+	}
+}
+
+// HoldOffOuter implements [txctx.Work]. Only an attempt's own claims count: they
+// come from the goroutine that runs it, before it has the key.
+func (w *work) HoldOffOuter(db *sql.DB) bool {
+	if w.outer == nil || w.isStep() || w.attempt.event.Outcome != "" {
+		return true
+	}
+	w.releaseOuter() // An attempt may claim several times.
+	for outer := w.outer; outer != nil; outer = outer.outer {
+		if !outer.MayJoin(db) {
+			continue
+		}
+		switch outer.tx.holdOff() {
+		case txctx.Beginning:
+			return false
+		case txctx.Open: // The store can see for itself whether this one has its writer.
+		default:
+			w.heldOff = append(w.heldOff, outer)
+		}
+	}
+	return true
+}
+
+// releaseOuter undoes HoldOffOuter.
+func (w *work) releaseOuter() {
+	for _, outer := range w.heldOff {
+		outer.tx.endHoldOff()
+	}
+	w.heldOff = nil
+}

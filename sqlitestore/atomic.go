@@ -137,7 +137,7 @@ func (w *writer) lend(m *member) error {
 	w.gate.lentTo.Store(m.session)
 	ending := m.session.Host(w.conn, w.checkNotLost)
 	w.gate.lentTo.Store(nil)
-	if m.err = ending.Err; errors.Is(m.err, sqltx.ErrTimedOut) {
+	if m.err = ending.Err; errors.Is(m.err, core.ErrTxTimeout) {
 		w.gate.refuseWaiting()
 	}
 	if w.lost.Load() {

@@ -152,9 +152,10 @@ func TestDeferredForeignKeysEndWithTheRequestThatAskedForThem(t *testing.T) {
 }
 
 // lone stands for a request.
-type lone struct{}
+type lone struct{ txctx.Work }
 
-func (lone) Outer() txctx.Work { return nil }
+func (lone) Outer() txctx.Work        { return nil }
+func (lone) SetSession(txctx.Session) {}
 
 func TestAHandlerThatWritesAroundItsTransactionIsTold(t *testing.T) {
 	store, _ := fresh(t)

@@ -88,6 +88,10 @@ func expose(c *gin.Context) { c.Set(txctx.Key, c.Request.Context().Value(txctx.K
 func (x *exchange) Send(response wire.Response) {
 	if x.writer.Recorder == nil { // returning would not keep the handler from running
 		x.c.Abort()
+	} else if x.writer.size == 0 && len(response.Body) > 0 {
+		// Our answer takes the place of the handler's. Outer middleware would render
+		// the handler's errors after it, as a second document.
+		x.c.Errors = x.c.Errors[:min(x.earlier, len(x.c.Errors))]
 	}
 	x.Exchange.Send(response)
 	x.Writer.(gin.ResponseWriter).WriteHeaderNow()

@@ -13,7 +13,6 @@ import (
 
 	"github.com/idemkit/idemkit/adapters/idemhttp"
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/sqltx"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 	"github.com/idemkit/idemkit/internal/txctx"
 )
@@ -157,6 +156,6 @@ func (a app) coreTx(ctx context.Context) core.DBTX {
 
 // begun reports whether the request's transaction is open.
 func begun(ctx context.Context) bool {
-	_, phase := txctx.From(ctx).(sqltx.Work).Transaction()
+	phase, _ := txctx.From(ctx).Transaction(ctx)
 	return phase == txctx.Open
 }

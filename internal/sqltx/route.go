@@ -13,7 +13,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/txctx"
 )
 
@@ -42,9 +41,6 @@ func OpenJoined(c Config) *sql.DB {
 	return r.db
 }
 
-// Work is a request, a step or a Do.
-type Work = txctx.Joinable[core.Store, core.Transaction]
-
 // router is the [driver.Connector].
 type router struct {
 	Config
@@ -59,48 +55,36 @@ func (r *router) Driver() driver.Driver { return r.Pool.Driver() }
 // place is where a statement belongs. With neither field set, that is the plain pool.
 type place struct {
 	// work is set if a write would join its transaction.
-	work Work
+	work txctx.Work
 	// session is that transaction, once it has begun.
 	session *Session
 }
 
 // find returns the place of ctx, and begins nothing.
 func (r *router) find(ctx context.Context) (place, error) {
-	work, ok := txctx.From(ctx).(Work)
-	if !ok || txctx.IsOutside(ctx) || !r.mayServe(work.AtomicStore()) {
+	work := txctx.From(ctx)
+	if work == nil || txctx.IsOutside(ctx) || !work.MayJoin(r.db) {
 		return place{}, nil
 	}
-	for {
-		switch tx, phase := work.Transaction(); phase {
-		case txctx.Unused, txctx.Refused:
-			return place{work: work}, nil
-		case txctx.Open:
-			if s := SessionOf(work, tx); s != nil && s.Lender() == r.Lender {
-				return place{work, s}, nil
-			}
-			if _, phase = work.Transaction(); phase == txctx.Open {
-				return place{}, nil // It is another store's, and not just one that has ended.
-			}
-		case txctx.RolledBack:
-			return place{}, errRolledBack
-		default:
-			return place{}, nil
+	switch phase, open := work.Transaction(ctx); phase {
+	case txctx.Open:
+		if session, ok := open.(*Session); ok && session.lender == r.Lender {
+			return place{work, session}, nil
 		}
+		return place{}, nil // It is another store's.
+	case txctx.Ending:
+		return place{}, ctx.Err()
+	case txctx.RolledBack:
+		return place{}, errRolledBack
+	case txctx.Over:
+		return place{}, nil
 	}
-}
-
-// mayServe reports whether an engine's store could be this one. Of a user's
-// wrapper that hides JoinedDB, only its transaction can tell.
-func (r *router) mayServe(store core.Store) bool {
-	if known, ok := store.(interface{ JoinedDB() *sql.DB }); ok {
-		return known.JoinedDB() == r.db
-	}
-	return store != nil
+	return place{work: work}, nil
 }
 
 // begin begins the transaction of work, and returns the place of ctx after that.
-func (r *router) begin(ctx context.Context, work Work) (place, error) {
-	_, err := work.Begin(ctx)
+func (r *router) begin(ctx context.Context, work txctx.Work) (place, error) {
+	err := work.Begin(ctx)
 	at, findErr := r.find(ctx)
 	if findErr != nil || at.work == nil || at.session != nil {
 		return at, findErr
@@ -114,7 +98,7 @@ func (p place) outlived(err error) bool {
 	if !errors.Is(err, ErrEnded) {
 		return false
 	}
-	_, phase := p.work.Transaction()
+	phase, _ := p.work.Transaction(context.Background())
 	return phase != txctx.Open
 }
 

@@ -6,7 +6,6 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,10 +15,6 @@ import (
 )
 
 var (
-	// ErrTimedOut ends a session that outlasts its limit.
-	ErrTimedOut = errors.New("idemkit: the request's transaction outlasted Config.TxTimeout and was rolled back; " +
-		"make slow calls before core.Tx or the first write, and pass the request's context to every write: " +
-		"one with no context cannot join the transaction, and may be waiting for it")
 	// ErrEnded refuses a statement, before it has begun, once its session has ended.
 	ErrEnded = errors.New("idemkit: the request's transaction is over, and its rows and statements are closed")
 )
@@ -81,24 +76,6 @@ type Ending struct {
 	Err error
 }
 
-// sessions finds a work's session when a user's store has wrapped it in a
-// transaction of another type.
-var sessions = struct {
-	sync.Mutex
-	of map[txctx.Work]*Session
-}{of: map[txctx.Work]*Session{}}
-
-// SessionOf returns the session behind tx, the transaction of work. It returns
-// nil for a transaction of any other store, and may for one that has ended.
-func SessionOf(work txctx.Work, tx core.Transaction) *Session {
-	if s, ok := tx.(*Session); ok {
-		return s
-	}
-	sessions.Lock()
-	defer sessions.Unlock()
-	return sessions.of[work]
-}
-
 // NewSession returns a session for the request whose context is ctx.
 func (l *Lender) NewSession(ctx context.Context, timeout time.Duration) (*Session, error) {
 	if l.closed.Load() {
@@ -123,10 +100,8 @@ func (s *Session) Serves(ctx context.Context) bool {
 func (s *Session) Await(ctx context.Context) (core.Transaction, error) {
 	select {
 	case <-s.started:
-		sessions.Lock()
-		defer sessions.Unlock()
-		if s.work != nil && sessions.of[s.work] == nil {
-			sessions.of[s.work] = s
+		if s.work != nil {
+			s.work.SetSession(s)
 		}
 		return s, nil
 	case <-s.finished:
@@ -164,11 +139,6 @@ func (s *Session) end(e Ending) error {
 	s.ending <- e
 	<-s.finished
 	s.proxy.close()
-	sessions.Lock()
-	defer sessions.Unlock()
-	if sessions.of[s.work] == s {
-		delete(sessions.of, s.work)
-	}
 	return s.outcome
 }
 
@@ -189,7 +159,7 @@ func (s *Session) Host(conn Conn, guard func(query string) error) Ending {
 	defer s.unlock()
 	s.err = ErrEnded
 	if limit.Err() != nil {
-		s.err, e = ErrTimedOut, Ending{Err: ErrTimedOut}
+		s.err, e = core.ErrTxTimeout, Ending{Err: core.ErrTxTimeout}
 	}
 	if err := s.closeLeftovers(); err != nil && e.Commit {
 		return Ending{Err: fmt.Errorf("close what the handler left open: %w", err)}
@@ -269,13 +239,13 @@ func (s *Session) pastLimit() error {
 	case errors.Is(err, context.Canceled):
 		return s.err // Host has returned, so this no longer changes.
 	}
-	return ErrTimedOut
+	return core.ErrTxTimeout
 }
 
 // blame replaces the driver's words for a statement that the limit cut short.
 func (s *Session) blame(err error) error {
 	if err != nil && errors.Is(s.limit.Err(), context.DeadlineExceeded) {
-		return ErrTimedOut
+		return core.ErrTxTimeout
 	}
 	return err
 }

@@ -1,51 +1,75 @@
-// Package txctx is how a context leads to the request, step or Do that it
-// belongs to. Core puts that there, and the SQL stores read it to route a
-// statement, or to see that a wait could never end.
+// Package txctx is how a context leads to its transaction. Core puts a [Work] in
+// the context of each request, step, Do and job. The SQL stores read it to route
+// a statement, or to see that a wait could never end.
 package txctx
 
-import "context"
+import (
+	"context"
+	"database/sql"
+	"errors"
+)
 
 // Key finds the [Work] of a context. It is a string because gin's and fiber's
 // own contexts look up nothing else.
 const Key = "github.com/idemkit/idemkit"
 
-// Work is a request, a step or a Do: each has a transaction of its own. Works
-// are comparable, and safe for concurrent use.
+// Work is a request, a step, a Do or a job: each has a transaction of its own.
+// It is comparable, and safe for concurrent use.
 type Work interface {
 	// Outer returns the work that this one runs inside, or nil.
 	Outer() Work
+	// MayJoin reports whether the work's engine is atomic, on a store whose
+	// JoinedDB is db or cannot be seen, as behind a user's wrapper.
+	MayJoin(db *sql.DB) bool
+	// Begin begins the transaction as core.Tx does, unless it is open already.
+	Begin(ctx context.Context) error
+	// Transaction returns the phase, and while that is [Open] the session that
+	// the store gave to SetSession. It waits while the phase is [Ending], unless
+	// ctx ends first, so hold no lock that a commit needs.
+	Transaction(ctx context.Context) (Phase, Session)
+	// SetSession is for a store's Begin. A user's store may wrap what that
+	// returns, and this is how JoinedDB still finds it.
+	SetSession(Session)
+	// HoldOffOuter is for a store with one writer, when this work claims a key.
+	// Until this work ends, the work around it cannot begin a transaction in the
+	// store whose JoinedDB is db: this work's save would wait behind it for ever.
+	// It reports false if such a transaction is beginning already.
+	HoldOffOuter(db *sql.DB) bool
 }
 
-// Joinable is a [Work] with core's Store and Transaction, which this package
-// cannot name because core imports it. Every work is one.
-type Joinable[Store, Tx comparable] interface {
-	Work
-	// AtomicStore returns the engine's store, or nil unless the engine is atomic.
-	AtomicStore() Store
-	// Transaction returns the store's own transaction if the phase is [Open].
-	// It begins nothing, and does not wait for a Begin that is under way. It
-	// does outwait the commit or rollback, so hold no lock that those need.
-	Transaction() (Tx, Phase)
-	// Begin returns the store's own transaction, beginning it as core.Tx does.
-	Begin(ctx context.Context) (Tx, error)
-}
+// Session is a *sqltx.Session, which this package cannot name.
+type Session interface{ Rollback() error }
 
 // Phase is where a work's transaction stands.
+//
+//	Unused --> Beginning --> Open ---------> Ending --> Over | RolledBack
+//	  |            '-------> BeginFailed --> Ending --> RolledBack
+//	  '--> Streaming --> Over
+//	  '--> Over
 type Phase uint8
 
 const (
-	// Unused has no transaction so far.
+	// Unused has not been asked for so far.
 	Unused Phase = iota
-	// Open has one.
+	// Beginning is waiting for the store. If its caller gives up early, it is Unused again.
+	Beginning
+	// Open takes statements.
 	Open
-	// Refused has none and can begin none, though the handler is still running:
-	// it has begun to stream, or an earlier Begin failed. Begin says why.
-	Refused
-	// Over has ended and lost no write.
+	// BeginFailed could not begin, and will not be tried again.
+	BeginFailed
+	// Streaming cannot begin, because the handler's response is on its way.
+	Streaming
+	// Ending takes no more statements, and is about to commit or roll back.
+	Ending
+	// Over has committed, or was never used.
 	Over
-	// RolledBack has ended and lost its writes, or its commit was not confirmed.
+	// RolledBack has lost its writes, or its commit was not confirmed.
 	RolledBack
 )
+
+// ErrCommitRejected marks a commit that the database refused because of the app's
+// own writes, so that the same writes would be refused again.
+var ErrCommitRejected = errors.New("a deferred constraint failed at the commit")
 
 // From returns the work that ctx belongs to, or nil.
 func From(ctx context.Context) Work {
@@ -55,8 +79,8 @@ func From(ctx context.Context) Work {
 
 // Within reports whether ctx belongs to work, or to one that runs inside it.
 func Within(ctx context.Context, work Work) bool {
-	for u := From(ctx); u != nil; u = u.Outer() {
-		if u == work {
+	for w := From(ctx); w != nil; w = w.Outer() {
+		if w == work {
 			return true
 		}
 	}
@@ -68,7 +92,7 @@ type outsideKey struct{}
 type outside struct{ of Work }
 
 // Outside marks ctx as not joining the transaction of its work. A step or a Do
-// that begins under it is a new work, and joins its own.
+// that begins under it is new work, and joins its own.
 func Outside(ctx context.Context) context.Context {
 	return context.WithValue(ctx, outsideKey{}, outside{From(ctx)})
 }

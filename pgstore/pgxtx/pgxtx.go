@@ -35,16 +35,18 @@ var (
 // so that its Rollback cannot undo them. One that is left open rolls back.
 // Do not keep what its Conn method returns past the handler or Config.TxTimeout.
 func From(ctx context.Context) (pgx.Tx, error) {
-	work, ok := txctx.From(ctx).(sqltx.Work)
-	if !ok {
+	work := txctx.From(ctx)
+	if work == nil {
 		return nil, core.ErrNoRequest
 	}
-	open, err := work.Begin(ctx)
-	if err != nil {
+	if err := work.Begin(ctx); err != nil {
 		return nil, err
 	}
-	session := sqltx.SessionOf(work, open)
-	if session == nil {
+	phase, open := work.Transaction(ctx)
+	session, ok := open.(*sqltx.Session)
+	if phase != txctx.Open {
+		return nil, sqltx.ErrEnded
+	} else if !ok {
 		return nil, errNotPgx
 	}
 	driver, ok := session.Conn().(interface{ Conn() *pgx.Conn })

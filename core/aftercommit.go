@@ -1,0 +1,70 @@
+package core
+
+import (
+	"context"
+	"log/slog"
+	"runtime/debug"
+
+	"github.com/idemkit/idemkit/internal/txctx"
+)
+
+// AfterCommit runs fn once the atomic request, step, [Do] or job that ctx belongs
+// to has succeeded and its writes have committed. It never runs after a rollback,
+// a [Discard] or a status from 400 up, nor for a replay. With any other context,
+// or one from [Outside], fn runs at once.
+//
+// The functions run in order, before the response is sent or the call returns.
+// Each gets a context with the values of its ctx, whose statements use the pool.
+// A panic in one is logged, and undoes nothing.
+//
+// They are held in memory, so a crash can lose them: use this to wake a worker or
+// clear a cache. For what must happen, queue a job.
+func AfterCommit(ctx context.Context, fn func(ctx context.Context)) {
+	w, logger := workFrom(ctx), slog.Default()
+	if w != nil {
+		logger = w.attempt.engine.config.Logger
+	}
+	run := func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				logger.Error("idemkit: a function given to core.AfterCommit panicked; what had committed stands",
+					"panic", cause, "stack", string(debug.Stack()))
+			}
+		}()
+		fn(Outside(context.WithoutCancel(ctx)))
+	}
+	if w == nil || !w.isAtomic() || txctx.IsOutside(ctx) || w.tx.addAfterCommit(run) == txctx.Over {
+		run()
+	}
+}
+
+// addAfterCommit keeps run unless the transaction has ended. It returns the phase.
+func (t *transaction) addAfterCommit(run func()) txctx.Phase {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.waitOut(txctx.Ending, nil)
+	if t.phase != txctx.Over && t.phase != txctx.RolledBack {
+		t.afterCommit = append(t.afterCommit, run)
+	}
+	return t.phase
+}
+
+func (t *transaction) hasAfterCommit() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.afterCommit) > 0
+}
+
+// runAfterCommit follows work that has succeeded. It runs nothing if a write was
+// lost, or has yet to commit.
+func (t *transaction) runAfterCommit() {
+	t.mu.Lock()
+	functions, kept := t.afterCommit, t.phase == txctx.Over
+	t.afterCommit = nil
+	t.mu.Unlock()
+	if kept {
+		for _, run := range functions {
+			run()
+		}
+	}
+}
