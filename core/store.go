@@ -55,8 +55,24 @@ type ID struct {
 const callPrefix = "do\x1f"
 
 // CallKey returns the [Call.Key] of a record that [Do] wrote. For a record of
-// an HTTP request it returns id.Key and false.
-func (id ID) CallKey() (key string, isCall bool) { return strings.CutPrefix(id.Key, callPrefix) }
+// an HTTP request it returns id.Key and false. For a job's record it answers as
+// for the request or Do that ran the job; a job that was queued, or run with no
+// key, has a random key.
+func (id ID) CallKey() (key string, isCall bool) {
+	return strings.CutPrefix(payload.RootKey(id.Key), callPrefix)
+}
+
+// Job returns the name of the [Job] whose record this is, or "" for any other record.
+func (id ID) Job() string {
+	name, _ := payload.CutJobKey(id.Key)
+	return name
+}
+
+// Within reports whether id is outer, or the record of a job that outer has run,
+// directly or through other jobs.
+func (id ID) Within(outer ID) bool {
+	return id.Scope == outer.Scope && payload.IsWithin(id.Key, outer.Key)
+}
 
 func (id ID) place() payload.Place { return payload.Place{Scope: id.Scope, Key: id.Key} }
 

@@ -32,7 +32,18 @@ func (s *Store) knows(kind groupcommit.Kind) error {
 
 // arguments are those of the store's SQL function. They are text and bytes
 // because drivers agree on nothing richer.
-type arguments struct{ writes, data []byte }
+type arguments struct {
+	writes, data []byte
+	hasJob       bool // a write is to a job's record
+}
+
+// functionFor returns the SQL function that can make these writes.
+func (s *Store) functionFor(args *arguments) string {
+	if args.hasJob {
+		return jobsFunction
+	}
+	return s.function
+}
 
 func (a *arguments) add(w *groupcommit.Write) {
 	if len(a.writes) > 0 {
@@ -42,10 +53,18 @@ func (a *arguments) add(w *groupcommit.Write) {
 	if w.Kind == groupcommit.Claim {
 		label = c.Route
 	}
+	lock, job := w.Digest[:8], c.ID.Job()
+	if job != "" {
+		lock = w.Digest[8:] // The first half is its caller's.
+	}
 	a.writes = fmt.Appendf(a.writes,
-		`{"kind":%q,"at":%d,"key_size":%d,"response_size":%d,"label_size":%d,"lock":%d,"owner":%d,"replaces":%d,"lease":%d,"retention":%d}`,
-		w.Kind, len(a.data)+1, len(c.ID.Key), len(w.Response), len(label), int64(binary.BigEndian.Uint64(w.Digest[:])),
+		`{"kind":%q,"at":%d,"key_size":%d,"response_size":%d,"label_size":%d,"lock":%d,"owner":%d,"replaces":%d,"lease":%d,"retention":%d`,
+		recordKind(w.Kind), len(a.data)+1, len(c.ID.Key), len(w.Response), len(label), int64(binary.BigEndian.Uint64(lock)),
 		c.Owner, c.Replaces, c.Lease.Microseconds(), c.Retention.Microseconds())
+	if job != "" {
+		a.writes, a.hasJob = appendJob(a.writes, w, job), true
+	}
+	a.writes = append(a.writes, '}')
 	for _, part := range [][]byte{w.Digest[:], c.ID.Scope[:], c.Fingerprint[:], []byte(c.ID.Key), w.Response, []byte(label)} {
 		a.data = append(a.data, part...)
 	}

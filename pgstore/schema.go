@@ -16,20 +16,31 @@ var (
 	format1 string
 	//go:embed additions.sql
 	additions string
+	//go:embed jobs.sql
+	jobs string
 )
 
 // The schema is part of the format; see docs/format.md.
 var schema = sqlstore.Schema{
-	Exists:    `SELECT count(*) FROM pg_class WHERE relname = 'idemkit_format' AND pg_table_is_visible(oid)`,
-	Lock:      `SELECT pg_advisory_xact_lock(29665259344849268)`, // "idemkit" in ASCII
-	Steps:     []string{format1},
-	Additions: additions,
-	Added:     `SELECT count(*) FROM pg_attribute WHERE attrelid = 'idemkit_records'::regclass AND attname = 'first_seen'`,
+	Exists: `SELECT count(*) FROM pg_class WHERE relname = 'idemkit_format' AND pg_table_is_visible(oid)`,
+	Lock:   `SELECT pg_advisory_xact_lock(29665259344849268)`, // "idemkit" in ASCII
+	Steps:  []string{format1},
+	ForSteps: sqlstore.Addition{
+		SQL:   additions,
+		Added: `SELECT count(*) FROM pg_attribute WHERE attrelid = 'idemkit_records'::regclass AND attname = 'first_seen'`,
+	},
+	ForJobs: sqlstore.Addition{
+		SQL: jobs,
+		Added: `SELECT count(*) FROM pg_class WHERE relname = 'idemkit_jobs'
+			AND relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = 'idemkit_records'::regclass)`,
+	},
 }
 
 // The SQL functions that make a batch of writes. They take the same arguments.
 const (
 	currentFunction = "idemkit_apply2"
+	// jobsFunction is for a batch that writes to a job's record. Other batches are spared its cost.
+	jobsFunction = "idemkit_apply_jobs"
 	// firstFunction is all that a database without the additions has. It knows no steps.
 	firstFunction = "idemkit_apply"
 )
@@ -50,7 +61,7 @@ func prepareSchema(ctx context.Context, db *sql.DB, operator bool) (function str
 	case !current:
 		return currentFunction, migrate(ctx, db)
 	case operator:
-		if added, err := schema.HasAdditions(ctx, db); !added {
+		if added, err := schema.ForSteps.IsIn(ctx, db); !added {
 			return firstFunction, err
 		}
 	}

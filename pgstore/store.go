@@ -36,7 +36,7 @@ type Options struct {
 	RequireContext bool
 }
 
-// Store is a [core.AtomicStore] and a [core.StepStore], safe for concurrent use.
+// Store is a [core.AtomicStore] and a [core.JobStore], safe for concurrent use.
 type Store struct {
 	db     *sql.DB
 	queue  *groupcommit.Queue
@@ -82,7 +82,7 @@ func New(ctx context.Context, db *sql.DB, options Options) (*Store, error) {
 	}
 	s.open, s.stop = context.WithCancel(context.Background())
 	s.joined = s.openJoined(options)
-	w := &writer{db: db, query: `SELECT * FROM ` + function + `($1, $2)`, keep: size > 2, takeBack: s.takeBack}
+	w := &writer{db: db, functionFor: s.functionFor, keep: size > 2, takeBack: s.takeBack}
 	s.working.Go(func() { w.commitQueued(s.queue) })
 	if !options.Operator {
 		s.working.Go(func() { sqlstore.Sweep(s.open, cmp.Or(options.Logger, slog.Default()), s.sweep) })
@@ -109,7 +109,9 @@ func (s *Store) DB() *sql.DB { return s.db }
 const clock = `(extract(epoch FROM statement_timestamp()) * 1000000)::bigint`
 
 // Admin returns the operator's view of the store.
-func (s *Store) Admin() core.Admin {
+func (s *Store) Admin() core.Admin { return s.tables() }
+
+func (s *Store) tables() sqlstore.Admin {
 	return sqlstore.Admin{
 		DB: s.db, Schema: schema, StepsReferTo: "digest", KeyBytes: "key",
 		Now: func(ctx context.Context) (now int64, err error) {
@@ -123,16 +125,37 @@ func (s *Store) Admin() core.Admin {
 }
 
 // sweep is one step of the sweep. Nodes that sweep together skip each other's rows.
-func (s *Store) sweep() (removed int64, held time.Duration, err error) {
+func (s *Store) sweep() (swept sqlstore.Swept, err error) {
 	ctx, cancel := context.WithTimeout(s.open, callTimeout)
 	defer cancel()
 	start := time.Now()
-	removed, err = sqlstore.Affected(s.db.ExecContext(ctx, `DELETE FROM idemkit_records WHERE digest = ANY (ARRAY(
-		SELECT digest FROM idemkit_records WHERE expires <= `+clock+` ORDER BY expires LIMIT $1 FOR UPDATE SKIP LOCKED))`, sqlstore.SweepBatch))
-	if removed > 0 {
+	rows, err := s.db.QueryContext(ctx, `DELETE FROM idemkit_records WHERE digest = ANY (ARRAY(
+		SELECT digest FROM idemkit_records WHERE expires <= `+clock+` ORDER BY expires LIMIT $1 FOR UPDATE SKIP LOCKED))
+		RETURNING scope, key, lease_until IS NOT NULL AND
+			(SELECT count(*) FROM idemkit_steps WHERE record = digest AND name = '') > 0`, sqlstore.SweepBatch)
+	if err != nil {
+		return swept, err
+	}
+	defer rows.Close()
+	removedAny := false
+	for rows.Next() {
+		var (
+			id       core.ID
+			scope    []byte
+			halfDone bool
+		)
+		if err := rows.Scan(&scope, &id.Key, &halfDone); err != nil {
+			return swept, err
+		}
+		copy(id.Scope[:], scope)
+		swept.Add(id, halfDone)
+		removedAny = true
+	}
+	if removedAny {
 		crashpoint.Reach(crashpoint.InSweep)
 	}
-	return removed, time.Since(start), err
+	swept.Held = time.Since(start)
+	return swept, rows.Err()
 }
 
 // Claim implements [core.Store].

@@ -20,9 +20,10 @@ const callTimeout = 10 * time.Second
 
 // writer sends whatever is queued as one statement: one round trip, one commit.
 type writer struct {
-	db    *sql.DB
-	conn  *sql.Conn
-	query string
+	db   *sql.DB
+	conn *sql.Conn
+	// functionFor is [Store.functionFor].
+	functionFor func(*arguments) string
 	// keep says that the pool is large enough for conn to be held between batches.
 	keep bool
 	// inDoubt says that a try of the batch went out and got no verdict. That try may
@@ -104,7 +105,7 @@ func (w *writer) send(ctx context.Context, batch []*groupcommit.Op) (err error) 
 		args.add(&op.Write)
 	}
 	defer func() { w.inDoubt = w.inDoubt || err != nil && !isStatementFault(err) }()
-	rows, err := w.conn.QueryContext(ctx, w.query, args.list(), args.data)
+	rows, err := w.conn.QueryContext(ctx, `SELECT * FROM `+w.functionFor(&args)+`($1, $2)`, args.list(), args.data)
 	if err != nil {
 		return err
 	}

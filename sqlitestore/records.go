@@ -58,8 +58,15 @@ func (w *writer) applyAll(batch []*groupcommit.Op) (err error) {
 }
 
 // apply makes one write. Its error is SQLite's, and spoils the transaction.
-func (w *writer) apply(write *groupcommit.Write) (result groupcommit.Result, err error) {
-	c, digest, now := &write.Claim, write.Digest[:], w.now()
+func (w *writer) apply(write *groupcommit.Write) (groupcommit.Result, error) {
+	if write.Claim.ID.Job() != "" {
+		return w.applyToJob(write, w.now())
+	}
+	return w.applyToRecord(write, w.now())
+}
+
+func (w *writer) applyToRecord(write *groupcommit.Write, now int64) (result groupcommit.Result, err error) {
+	c, digest := &write.Claim, write.Digest[:]
 	leaseUntil, retention := now+c.Lease.Microseconds(), c.Retention.Microseconds()
 	var changed int64
 	switch write.Kind {

@@ -20,9 +20,8 @@ CREATE TABLE idemkit_records (
 );
 CREATE UNIQUE INDEX idemkit_records_digest ON idemkit_records (digest)`},
 
-	Added: `SELECT count(*) FROM sqlite_schema WHERE name = 'idemkit_steps'`,
 	// A trigger, unlike a cascade, also fires on a connection without foreign keys.
-	Additions: `
+	ForSteps: sqlstore.Addition{Added: `SELECT count(*) FROM sqlite_schema WHERE name = 'idemkit_steps'`, SQL: `
 ALTER TABLE idemkit_records ADD COLUMN first_seen INTEGER;
 ALTER TABLE idemkit_records ADD COLUMN attempts INTEGER;
 ALTER TABLE idemkit_records ADD COLUMN route BLOB;
@@ -36,5 +35,18 @@ CREATE TABLE idemkit_steps (
 );
 CREATE TRIGGER idemkit_steps_leave AFTER DELETE ON idemkit_records BEGIN
 	DELETE FROM idemkit_steps WHERE record = old.id;
-END`,
+END`},
+
+	ForJobs: sqlstore.Addition{Added: `SELECT count(*) FROM sqlite_schema WHERE name = 'idemkit_jobs'`, SQL: `
+CREATE TABLE idemkit_jobs (
+	digest    BLOB PRIMARY KEY, -- of its record
+	job       BLOB NOT NULL,
+	started   INTEGER NOT NULL,
+	deadline  INTEGER NOT NULL,
+	retention INTEGER NOT NULL,
+	due       INTEGER,          -- NULL while the job is parked
+	backoff   INTEGER NOT NULL,
+	tries     INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX idemkit_jobs_due ON idemkit_jobs (job, due)`},
 }

@@ -3,26 +3,74 @@ package sqlitestore
 import (
 	"time"
 
+	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/crashpoint"
+	"github.com/idemkit/idemkit/internal/ownertoken"
 	"github.com/idemkit/idemkit/internal/sqlstore"
 )
 
 // A record's id is close to its expiry, so the expired ones are at the front.
-const expired = ` FROM idemkit_records WHERE id <= ?1 AND expires <= ?1`
+// The casts let a record with a damaged column be swept.
+const (
+	selectExpired = `SELECT id, CASE WHEN lease_until IS NULL THEN 0 ELSE CAST(owner AS INTEGER) END, scope, key,
+		lease_until IS NOT NULL AND EXISTS (SELECT 1 FROM idemkit_steps WHERE record = id AND length(name) = 0)
+		FROM idemkit_records WHERE id <= ? AND expires <= ?`
+	deleteExpired = `DELETE FROM idemkit_records WHERE id = ? AND expires <= ?`
+)
+
+// expiredRecord is one that the sweep is about to remove.
+type expiredRecord struct {
+	rowID    int64
+	id       core.ID
+	halfDone bool
+}
 
 // sweep is one step of the sweep. It takes the write lock only if it has work.
-func (s *Store) sweep() (removed int64, held time.Duration, err error) {
-	var due bool
-	if err := s.own.QueryRow(`SELECT EXISTS (SELECT 1`+expired+`)`, s.now()).Scan(&due); err != nil || !due {
-		return 0, 0, err
+func (s *Store) sweep() (swept sqlstore.Swept, err error) {
+	now := s.now()
+	expired, err := s.findExpired(now)
+	if err != nil || len(expired) == 0 {
+		return swept, err
 	}
 	var start time.Time
 	err = s.writer.transact(false, func() error {
 		start = time.Now()
-		removed, err = s.writer.exec(`DELETE FROM idemkit_records WHERE id IN (SELECT id`+expired+`
-			AND (lease_until IS NULL OR NOT idemkit_alive(owner)) LIMIT ?2)`, s.now(), int64(sqlstore.SweepBatch))
+		for _, r := range expired {
+			removed, err := s.writer.exec(deleteExpired, r.rowID, now)
+			if err != nil {
+				return err
+			}
+			if removed > 0 {
+				swept.Add(r.id, r.halfDone)
+			}
+		}
 		crashpoint.Reach(crashpoint.InSweep)
-		return err
+		return nil
 	})
-	return removed, time.Since(start), err
+	swept.Held = time.Since(start)
+	return swept, err
+}
+
+// findExpired leaves out a record that this process is still working on, whatever the clock has done.
+func (s *Store) findExpired(now int64) (expired []expiredRecord, err error) {
+	rows, err := s.own.Query(selectExpired, now, now)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	for len(expired) < sqlstore.SweepBatch && rows.Next() {
+		var (
+			r     expiredRecord
+			owner int64
+			scope []byte
+		)
+		if err := rows.Scan(&r.rowID, &owner, &scope, &r.id.Key, &r.halfDone); err != nil {
+			return nil, err
+		}
+		copy(r.id.Scope[:], scope)
+		if !ownertoken.InUse(owner) {
+			expired = append(expired, r)
+		}
+	}
+	return expired, rows.Err()
 }

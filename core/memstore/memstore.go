@@ -12,10 +12,12 @@ import (
 	"github.com/idemkit/idemkit/core"
 )
 
-// Store is a [core.StepStore] in memory, safe for concurrent use.
+// Store is a [core.JobStore] in memory, safe for concurrent use.
 type Store struct {
 	mu      sync.Mutex
 	records map[core.ID]*record
+	// owed has the schedules of the records that are owed jobs.
+	owed map[core.ID]schedule
 	// untilSweep counts claims down to the next sweep, so that none needs a
 	// goroutine and each claim pays a constant share.
 	untilSweep int
@@ -29,7 +31,7 @@ type record struct {
 
 // New returns an empty store.
 func New() *Store {
-	return &Store{records: map[core.ID]*record{}}
+	return &Store{records: map[core.ID]*record{}, owed: map[core.ID]schedule{}}
 }
 
 // Claim implements [core.Store].
@@ -38,11 +40,11 @@ func (s *Store) Claim(_ context.Context, c core.Claim) (core.Record, error) {
 	defer s.mu.Unlock()
 	now := time.Now()
 	if s.untilSweep--; s.untilSweep < 0 {
-		maps.DeleteFunc(s.records, func(_ core.ID, r *record) bool { return !now.Before(r.expires) })
+		maps.DeleteFunc(s.records, func(id core.ID, r *record) bool { return s.hasExpired(id, r, now) })
 		s.untilSweep = len(s.records)
 	}
 	var steps map[string][]byte
-	if r := s.records[c.ID]; r != nil && now.Before(r.expires) {
+	if r := s.records[c.ID]; r != nil && !s.hasExpired(c.ID, r, now) {
 		found := r.Record
 		if found.State == core.Running && !now.Before(r.leaseEnds) {
 			found.State = core.Abandoned
@@ -67,24 +69,21 @@ func (s *Store) Renew(_ context.Context, c core.Claim) error {
 func (s *Store) Save(_ context.Context, c core.Claim, response []byte) error {
 	return s.update(c, nil, func(r *record) {
 		r.State, r.Response, r.expires = core.Done, bytes.Clone(response), time.Now().Add(c.Retention)
+		delete(s.owed, c.ID)
 	})
 }
 
 // Free implements [core.Store].
 func (s *Store) Free(_ context.Context, c core.Claim) error {
-	return s.update(c, core.ErrClaimLost, func(*record) { delete(s.records, c.ID) })
+	return s.update(c, core.ErrClaimLost, func(*record) {
+		delete(s.records, c.ID)
+		delete(s.owed, c.ID)
+	})
 }
 
 // SaveStep implements [core.StepStore].
 func (s *Store) SaveStep(_ context.Context, c core.Claim, name string, payload []byte) error {
-	return s.update(c, core.ErrClaimLost, func(r *record) {
-		if r.steps == nil {
-			r.steps = map[string][]byte{}
-		}
-		if r.steps[name] == nil {
-			r.steps[name] = bytes.Clone(payload)
-		}
-	})
+	return s.update(c, core.ErrClaimLost, func(r *record) { r.addStep(name, payload) })
 }
 
 // LoadStep implements [core.StepStore].
@@ -106,6 +105,23 @@ func (s *Store) update(c core.Claim, ifDone error, change func(*record)) error {
 	default:
 		change(r)
 		return nil
+	}
+}
+
+func (s *Store) hasExpired(id core.ID, r *record, now time.Time) bool {
+	if now.Before(r.expires) {
+		return false
+	}
+	_, owed := s.owed[id]
+	return !owed
+}
+
+func (r *record) addStep(name string, payload []byte) {
+	if r.steps == nil {
+		r.steps = map[string][]byte{}
+	}
+	if r.steps[name] == nil {
+		r.steps[name] = bytes.Clone(payload)
 	}
 }
 

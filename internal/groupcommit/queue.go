@@ -45,6 +45,9 @@ const (
 	// SaveStep and CommitStep differ on a name that is taken: see [ErrStepTaken].
 	SaveStep   Kind = "save_step"
 	CommitStep Kind = "commit_step"
+	// SaveJob and QueueJob are those of [core.JobStore] and [core.JobTransaction].
+	SaveJob  Kind = "save_job"
+	QueueJob Kind = "queue_job"
 	// LoadStep is only for SQLite's reader. Its payload is the Response of the result's Record.
 	LoadStep Kind = "load_step"
 )
@@ -54,13 +57,21 @@ type Write struct {
 	Kind     Kind
 	Claim    core.Claim
 	Digest   sqlstore.Digest
-	Response []byte // or a step's payload
-	Name     string // of a step
+	Response []byte         // or a step's payload, or a job's seed
+	Name     string         // of a step
+	Schedule *core.Schedule // of a job
 }
 
 // NewWrite fills in the digest.
 func NewWrite(kind Kind, c core.Claim, response []byte) Write {
 	return Write{Kind: kind, Claim: c, Digest: sqlstore.DigestOf(c.ID), Response: response}
+}
+
+// NewJobWrite is NewWrite for the kinds SaveJob and QueueJob.
+func NewJobWrite(kind Kind, c core.Claim, seed []byte, schedule core.Schedule) Write {
+	write := NewWrite(kind, c, seed)
+	write.Schedule = &schedule
+	return write
 }
 
 // Result is the answer to a [Write].

@@ -23,6 +23,11 @@ const (
 	Seed
 	// Sealed holds a payload of another kind, encrypted.
 	Sealed
+	// Input is the JSON that a job was given.
+	Input
+	// JobNote is kept among the steps of a key that has run a job, under the job's
+	// name. It is the JSON of the job's result, or empty if the key has not had that.
+	JobNote
 )
 
 // ErrDamaged reports a payload that fails its checksum, its grammar or its seal.
@@ -44,7 +49,7 @@ func finish(b, binding []byte) []byte {
 // Decode reverses [Encode]. The content shares b's memory.
 func Decode(b, binding []byte) (kind Kind, content []byte, err error) {
 	end := len(b) - crc32.Size
-	if end < 1 || Kind(b[0]) < Response || Kind(b[0]) > Sealed || binary.BigEndian.Uint32(b[end:]) != checksum(binding, b[:end]) {
+	if end < 1 || Kind(b[0]) < Response || Kind(b[0]) > JobNote || binary.BigEndian.Uint32(b[end:]) != checksum(binding, b[:end]) {
 		return 0, nil, ErrDamaged
 	}
 	return Kind(b[0]), b[1:end], nil

@@ -43,21 +43,25 @@ type Admin struct {
 type view struct {
 	Admin
 	now int64
-	// added says that the database has the schema's additions.
-	added bool
+	// These say which of the schema's additions the database has.
+	hasSteps, hasJobs bool
 }
 
 func (a Admin) view(ctx context.Context) (v view, err error) {
 	v.Admin = a
-	if v.added, err = a.Schema.HasAdditions(ctx, a.DB); err == nil {
-		v.now, err = a.Now(ctx)
+	if v.hasSteps, err = a.Schema.ForSteps.IsIn(ctx, a.DB); err != nil {
+		return v, err
 	}
+	if v.hasJobs, err = a.Schema.ForJobs.IsIn(ctx, a.DB); err != nil {
+		return v, err
+	}
+	v.now, err = a.Now(ctx)
 	return v, err
 }
 
 // holder returns an expression for a record's holder, or for zero if it has none.
 func (v view) holder() string {
-	if v.Dead == nil || !v.added {
+	if v.Dead == nil || !v.hasSteps {
 		return "0"
 	}
 	return "coalesce(holder, 0)"
@@ -127,7 +131,7 @@ var errStopped = errors.New("the caller has left the loop")
 // parameters start at $2.
 func (v view) find(ctx context.Context, clause string, args ...any) iter.Seq2[found, error] {
 	additions := `0, 0, NULL, 0, false`
-	if v.added {
+	if v.hasSteps {
 		additions = fmt.Sprintf(`coalesce(first_seen, 0), coalesce(attempts, 0), route,
 			(SELECT count(*) FROM idemkit_steps WHERE record = %s AND length(name) > 0),
 			EXISTS (SELECT 1 FROM idemkit_steps WHERE record = %[1]s)`, v.StepsReferTo)

@@ -56,7 +56,7 @@ func newCopier(ctx context.Context, src Admin, dst core.Store) (c *copier, err e
 	c.steps, _ = dst.(core.StepStore)
 	if store, ok := dst.(interface{ Admin() core.Admin }); ok {
 		if tables, ok := store.Admin().(Admin); ok {
-			if added, err := tables.Schema.HasAdditions(ctx, tables.DB); err != nil {
+			if added, err := tables.Schema.ForSteps.IsIn(ctx, tables.DB); err != nil {
 				return nil, err
 			} else if added {
 				c.tables = &tables

@@ -91,7 +91,7 @@ func (a Admin) Purge(ctx context.Context, scope core.ScopeHash) (purged int64, e
 func (v view) erase(ctx context.Context, digests []Digest, dead []int64) (responses int64, err error) {
 	noFingerprint := make([]byte, len(Row{}.Fingerprint))
 	update := `UPDATE idemkit_records SET fingerprint = $1, response = $2, lease_until = NULL`
-	if v.added {
+	if v.hasSteps {
 		update += `, route = NULL`
 	}
 	among, args := withDigests(digests, noFingerprint, []byte{})
@@ -99,7 +99,7 @@ func (v view) erase(ctx context.Context, digests []Digest, dead []int64) (respon
 	if responses, err = v.Change(ctx, update+` AND length(response) > 0`, args...); err != nil {
 		return 0, err
 	}
-	if _, err = v.Change(ctx, update+` AND fingerprint <> $1`, args...); err != nil || !v.added {
+	if _, err = v.Change(ctx, update+` AND fingerprint <> $1`, args...); err != nil || !v.hasSteps {
 		return responses, err
 	}
 	// Steps go last: a record that had lost them, but could still resume, would repeat them.

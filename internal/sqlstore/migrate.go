@@ -18,12 +18,25 @@ type Schema struct {
 	Lock string
 	// Steps[n] takes format n to n+1. A released step never changes.
 	Steps []string
-	// Additions, if set, is SQL that adds what an older release can ignore:
-	// tables, nullable columns, triggers and functions. It leaves the format as it
-	// is, so that the older release still opens the database.
-	Additions string
-	// Added is a query that counts more than zero once Additions has run.
+	// ForSteps and then ForJobs follow the last of Steps.
+	ForSteps, ForJobs Addition
+}
+
+// Addition adds what an older release can ignore: tables, nullable columns,
+// triggers and functions. It leaves the format as it is, so that the older release
+// still opens the database. A released addition never changes.
+type Addition struct {
+	SQL string
+	// Added is a query that counts more than zero once SQL has run.
 	Added string
+}
+
+// IsIn reports whether db, which is of the current format, has the addition. One
+// that only older releases have opened does not.
+func (a Addition) IsIn(ctx context.Context, db core.DBTX) (bool, error) {
+	var found int
+	err := db.QueryRowContext(ctx, a.Added).Scan(&found)
+	return found > 0, err
 }
 
 // Check reports whether db can be used without Migrate. It writes nothing. With
@@ -41,18 +54,7 @@ func (s Schema) Check(ctx context.Context, db core.DBTX, operator bool) (current
 	case operator || format < len(s.Steps):
 		return operator, nil
 	}
-	return s.HasAdditions(ctx, db)
-}
-
-// HasAdditions reports whether db, which is of the current format, has all that
-// Additions creates. One that only the first release has opened does not.
-func (s Schema) HasAdditions(ctx context.Context, db core.DBTX) (bool, error) {
-	if s.Added == "" {
-		return true, nil
-	}
-	var found int
-	err := db.QueryRowContext(ctx, s.Added).Scan(&found)
-	return found > 0, err
+	return s.ForJobs.IsIn(ctx, db)
 }
 
 func (s Schema) format(ctx context.Context, db core.DBTX) (format int, err error) {
@@ -93,12 +95,15 @@ func (s Schema) Migrate(ctx context.Context, db *sql.DB) error {
 		}
 		crashpoint.Reach(crashpoint.InMigration)
 	}
-	added, err := s.HasAdditions(ctx, tx)
-	if err != nil {
-		return err
-	}
-	if !added {
-		if _, err := tx.ExecContext(ctx, s.Additions); err != nil {
+	for _, addition := range []Addition{s.ForSteps, s.ForJobs} {
+		added, err := addition.IsIn(ctx, tx)
+		if err != nil {
+			return err
+		}
+		if added {
+			continue
+		}
+		if _, err := tx.ExecContext(ctx, addition.SQL); err != nil {
 			return fmt.Errorf("add to format %d: %w", format, err)
 		}
 		crashpoint.Reach(crashpoint.InMigration)

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/payload"
 )
 
 // Digest stands for an ID in the index. It is part of the format.
@@ -14,10 +15,29 @@ type Digest [16]byte
 
 // DigestOf returns the digest of id. A client cannot aim at another caller's:
 // that takes a second preimage of 128 bits.
+//
+// A job's digest begins as that of the request or Do that ran it, so that the
+// index leads from a key to its jobs.
 func DigestOf(id core.ID) Digest {
-	sum := sha256.Sum256(append(append(make([]byte, 0, 128), id.Scope[:]...), id.Key...))
+	digest := hash(id.Scope, id.Key)
+	if id.Job() != "" {
+		root := hash(id.Scope, payload.RootKey(id.Key))
+		copy(digest[:sharedBytes], root[:])
+	}
+	return digest
+}
+
+// sharedBytes is how much of its digest a key shares with its jobs.
+const sharedBytes = 8
+
+func hash(scope core.ScopeHash, key string) Digest {
+	sum := sha256.Sum256(append(append(make([]byte, 0, 128), scope[:]...), key...))
 	return Digest(sum[:16])
 }
+
+// Never is when the record of an owed job expires: the start of the year 9999. So
+// no release sweeps it, though it knows nothing of jobs.
+const Never int64 = 253370764800_000000
 
 // Row is a stored record. Its times are in microseconds since 1970.
 type Row struct {

@@ -1,0 +1,60 @@
+package payload
+
+import "strings"
+
+// JobPrefix opens the key of a job's record. No HTTP key can hold a control
+// character, and the keys of Do have another prefix.
+const JobPrefix = "job" + JobSeparator
+
+// JobSeparator ends a job's name within a key, so no name may hold it.
+const JobSeparator = "\x1f"
+
+// JobKey returns the key of the job that the record with the key caller runs
+// under this name. A retry thus finds the job even if that record has expired.
+func JobKey(name, caller string) string { return JobPrefix + name + JobSeparator + caller }
+
+// CutJobKey reverses [JobKey]. For any other key it returns "" and the key.
+func CutJobKey(key string) (name, caller string) {
+	rest, isJob := strings.CutPrefix(key, JobPrefix)
+	if !isJob {
+		return "", key
+	}
+	name, caller, _ = strings.Cut(rest, JobSeparator)
+	return name, caller
+}
+
+// RootKey follows a job's key to that of the request or Do that it all began
+// with. It returns any other key as it is.
+func RootKey(key string) string {
+	for strings.HasPrefix(key, JobPrefix) {
+		_, key = CutJobKey(key)
+	}
+	return key
+}
+
+// IsWithin reports whether key is outer, or that of a job which outer runs,
+// directly or through other jobs.
+func IsWithin(key, outer string) bool {
+	for key != outer && strings.HasPrefix(key, JobPrefix) {
+		_, key = CutJobKey(key)
+	}
+	return key == outer
+}
+
+// EncodeWithInput is [StepSeed.Encode] for a job's record. The input is a payload
+// of its own, plain or sealed, whose binding is [StepSeed.InputBinding].
+func (s StepSeed) EncodeWithInput(scope [16]byte, key string, input []byte) []byte {
+	return Encode(Seed, append(s[:], input...), append(scope[:], key...))
+}
+
+// DecodeSeedWithInput reverses [StepSeed.EncodeWithInput].
+func DecodeSeedWithInput(b []byte, scope [16]byte, key string) (seed StepSeed, input []byte, err error) {
+	kind, content, err := Decode(b, append(scope[:], key...))
+	if err != nil || kind != Seed || len(content) < len(seed) {
+		return seed, nil, ErrDamaged
+	}
+	return StepSeed(content), content[len(seed):], nil
+}
+
+// InputBinding ties an input to its job.
+func (s StepSeed) InputBinding() []byte { return s.StepBinding(SeedName) }
