@@ -1,3 +1,3 @@
-// Package upgradetest builds the first release, and runs it beside today's code
-// on one database, as a deploy and its rollback do. It has only tests.
+// Package upgradetest builds each release, and runs it beside today's code on
+// one database, as a deploy and its rollback do. It has only tests.
 package upgradetest

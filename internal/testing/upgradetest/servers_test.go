@@ -24,40 +24,50 @@ import (
 const (
 	caller       = "Bearer ana"
 	byOld, byNew = "by the old server", "by the new server"
+	secret       = "thirty-two bytes that seal a key"
 )
 
-// firstRelease is the folder of its two programs, server and idemkit.
-type firstRelease string
+// built is a release, with its two programs: server and idemkit.
+type built struct{ commit, programs string }
 
-func buildFirstRelease(t *testing.T) firstRelease {
+// building makes the second build wait for the first, whose SQLite it then finds compiled.
+var building sync.Mutex
+
+func build(t *testing.T, commit string) built {
 	if testing.Short() {
-		t.Skip("builds the first release")
+		t.Skip("builds a release")
 	}
+	building.Lock()
+	defer building.Unlock()
 	source, programs := t.TempDir(), t.TempDir()
-	err := release.Extract(release.First, source)
+	err := release.Extract(commit, source)
 	if errors.Is(err, release.ErrNoHistory) && os.Getenv("CI") == "" {
 		t.Skip(err)
 	}
 	testdb.Must(t, err)
 	testdb.Must(t, os.CopyFS(source, os.DirFS("testdata")))
-	build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", programs, "./server", "./cmd/idemkit")
-	build.Dir, build.Env = source, append(os.Environ(), "GOWORK=off")
-	if output, err := build.CombinedOutput(); err != nil {
+	args := []string{"build", "-buildvcs=false", "-ldflags=-w", "-o", programs}
+	if commit == release.First {
+		args = append(args, "-tags=first")
+	}
+	cmd := exec.CommandContext(t.Context(), "go", append(args, "./server", "./cmd/idemkit")...)
+	cmd.Dir, cmd.Env = source, append(os.Environ(), "GOWORK=off")
+	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, output)
 	}
-	return firstRelease(programs)
+	return built{commit, programs}
 }
 
 // deploy is one database, and what runs on it.
 type deploy struct {
 	*testing.T
-	first firstRelease
-	db    testdb.Database
+	old built
+	db  testdb.Database
 }
 
-// startOld starts a server of the first release. stop lets it shut down.
-func (d deploy) startOld(lease string) (s server, stop func()) {
-	cmd := exec.Command(filepath.Join(string(d.first), "server"), string(d.db), lease)
+// startOld starts the release's server, with the flags of testdata/server. stop lets it shut down.
+func (d deploy) startOld(flags ...string) (s server, stop func()) {
+	cmd := exec.Command(filepath.Join(d.old.programs, "server"), append(flags, string(d.db))...)
 	cmd.Stderr = d.Output()
 	stdin, err := cmd.StdinPipe()
 	testdb.Must(d, err)
@@ -77,36 +87,43 @@ func (d deploy) startOld(lease string) (s server, stop func()) {
 	return s, stop
 }
 
-// oldCommand runs the first release's idemkit, and returns what it printed.
+// oldCommand runs the release's idemkit, and returns what it printed.
 func (d deploy) oldCommand(args ...string) string {
 	d.Helper()
-	output, err := exec.Command(filepath.Join(string(d.first), "idemkit"), append([]string{"--db", string(d.db)}, args...)...).CombinedOutput()
+	output, err := exec.Command(filepath.Join(d.old.programs, "idemkit"), append([]string{"--db", string(d.db)}, args...)...).CombinedOutput()
 	if err != nil {
 		d.Fatalf("the old idemkit %q: %v\n%s", args, err, output)
 	}
 	return string(output)
 }
 
-// startNew serves what testdata/server does, but with today's code and after a step.
+// startNew serves what testdata/server does, but with today's code.
 func (d deploy) startNew(config core.Config) (server, *core.Engine) {
 	config.Atomic, config.Logger = true, slog.New(slog.NewTextHandler(d.Output(), nil))
 	engine, err := core.New(config)
 	testdb.Must(d, err)
 	s := httptest.NewServer(idemhttp.New(engine, idemhttp.Options{Scope: idemhttp.ByAuthorization})(
 		http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			_, err := core.Step(r.Context(), "prepare", func(context.Context, string) (int, error) { return 1, nil })
+			prepared, err := prepare(r.Context())
 			if err == nil && r.Header.Get("Then") != "fail" {
 				err = recordRun(r.Context(), r.Header.Get("Idempotency-Key"))
 			}
 			if err != nil || r.Header.Get("Then") == "fail" {
-				http.Error(w, fmt.Sprint("failed: ", err), http.StatusBadGateway)
+				http.Error(w, fmt.Sprint("failed: ", err, prepared), http.StatusBadGateway)
 				return
 			}
 			w.WriteHeader(http.StatusCreated)
-			fmt.Fprint(w, byNew)
+			fmt.Fprint(w, byNew, prepared)
 		})))
 	d.Cleanup(s.Close)
 	return server{d.T, s.URL}, engine
+}
+
+// prepare is the step of testdata/server. Its result has its downstream key.
+func prepare(ctx context.Context) (string, error) {
+	return core.Step(ctx, "prepare", func(_ context.Context, key string) (string, error) {
+		return ", after a step of the new one with key " + key, nil
+	})
 }
 
 func recordRun(ctx context.Context, key string) error {
@@ -150,10 +167,13 @@ func (s server) answers(key string, status int, says string) {
 	}
 }
 
-// leaveHalfDone leaves key abandoned after its step.
-func (s server) leaveHalfDone(key string) {
+// leaveHalfDone leaves key abandoned after its step, and returns the step's result.
+func (s server) leaveHalfDone(key string) string {
 	s.Helper()
-	if got, body := s.post(key, "fail"); got != http.StatusBadGateway {
+	got, body := s.post(key, "fail")
+	prepared, stepped := strings.CutPrefix(strings.TrimSpace(body), "failed: <nil>")
+	if got != http.StatusBadGateway || !stepped || prepared == "" {
 		s.Fatalf("%s got %d %s", key, got, body)
 	}
+	return prepared
 }

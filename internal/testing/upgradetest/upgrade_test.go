@@ -1,7 +1,6 @@
 package upgradetest
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,23 +11,40 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/testing/release"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
-func TestBesideTheFirstRelease(t *testing.T) {
-	first := buildFirstRelease(t)
-	for name, test := range map[string]func(deploy){
-		"an old server serves through the upgrade, and each key runs once": servesThroughTheUpgrade,
-		"an old server starts, and each replays the other":                 replaysEachOther,
-		"an old server never runs a done key that it cannot read":          neverRunsADoneKey,
-		"each takes over what the other abandoned":                         takesOver,
-		"what the old release removes leaves no steps":                     leavesNoSteps,
-		"an operator needs no upgrade":                                     operatorNeedsNoUpgrade,
-	} {
+// cases are tests by name. Each runs on a new database of each kind.
+type cases map[string]func(deploy)
+
+var besideEveryRelease = cases{
+	"an old server serves through the upgrade, and each key runs once": servesThroughTheUpgrade,
+	"an old server starts, and each replays the other":                 replaysEachOther,
+	"an old server never runs a done key that it cannot read":          neverRunsADoneKey,
+	"each takes over what the other abandoned":                         takesOver,
+	"what the old release removes leaves no steps":                     leavesNoSteps,
+	"an operator needs no upgrade":                                     operatorNeedsNoUpgrade,
+}
+
+func (c cases) run(t *testing.T, old built) {
+	for name, test := range c {
 		t.Run(name, func(t *testing.T) {
-			testdb.Each(t, func(t *testing.T, db testdb.Database) { test(deploy{t, first, db}) })
+			testdb.Each(t, func(t *testing.T, db testdb.Database) { test(deploy{t, old, db}) })
 		})
 	}
+}
+
+func TestBesideTheFirstRelease(t *testing.T) {
+	t.Parallel()
+	besideEveryRelease.run(t, build(t, release.First))
+}
+
+func TestBesideTheLatestRelease(t *testing.T) {
+	t.Parallel()
+	old := build(t, release.Latest)
+	besideEveryRelease.run(t, old)
+	besideTheLatestRelease.run(t, old)
 }
 
 func id(key string) core.ID { return core.ID{Scope: core.HashScope(caller), Key: key} }
@@ -40,8 +56,19 @@ func (d deploy) wantCount(store testdb.Store, want int, query string) {
 	}
 }
 
+// schema lists the tables and their columns.
+func (d deploy) schema(store testdb.Store) (list string) {
+	query := `SELECT group_concat(sql) FROM sqlite_schema`
+	if d.db.IsPostgres() {
+		query = `SELECT string_agg(table_name || '.' || column_name, ' ' ORDER BY table_name, column_name)
+			FROM information_schema.columns WHERE table_schema = current_schema()`
+	}
+	testdb.Must(d, store.DB().QueryRow(query).Scan(&list))
+	return list
+}
+
 func servesThroughTheUpgrade(d deploy) {
-	old, _ := d.startOld("1m")
+	old, _ := d.startOld()
 	var sent atomic.Int64
 	var clients sync.WaitGroup
 	ctx, stop := context.WithCancel(d.Context())
@@ -82,7 +109,7 @@ func servesThroughTheUpgrade(d deploy) {
 
 func replaysEachOther(d deploy) {
 	store := d.db.Open(d) // Here the new release makes the database.
-	old, stop := d.startOld("1m")
+	old, stop := d.startOld()
 	current, _ := d.startNew(core.Config{Store: store})
 	old.answers("old", 201, byOld)
 	current.answers("new", 201, byNew)
@@ -91,7 +118,7 @@ func replaysEachOther(d deploy) {
 	testdb.Expect(d, store, live, core.Claimed)
 	stop()
 
-	old, _ = d.startOld("1m")
+	old, _ = d.startOld()
 	for _, s := range []server{old, current} {
 		s.answers("old", 201, byOld)
 		s.answers("new", 201, byNew)
@@ -105,10 +132,10 @@ func replaysEachOther(d deploy) {
 }
 
 func neverRunsADoneKey(d deploy) {
-	old, _ := d.startOld("1m")
+	old, _ := d.startOld()
 	store := d.db.Open(d)
 	plain, engine := d.startNew(core.Config{Store: store})
-	sealing, _ := d.startNew(core.Config{Store: store, Secrets: [][]byte{bytes.Repeat([]byte{1}, 32)}})
+	sealing, _ := d.startNew(core.Config{Store: store, Secrets: [][]byte{[]byte(secret)}})
 	plain.answers("purged", 201, byNew)
 	plain.leaveHalfDone("purged half done")
 	_, err := store.Admin().Purge(d.Context(), core.HashScope(caller))
@@ -122,8 +149,13 @@ func neverRunsADoneKey(d deploy) {
 	}
 	do()
 
-	old.answers("purged", 422, "reused")
-	old.answers("purged half done", 422, "reused")
+	for _, key := range []string{"purged", "purged half done"} {
+		if d.old.commit == release.First { // which knows no purge
+			old.answers(key, 422, "reused")
+		} else {
+			old.answers(key, 410, "")
+		}
+	}
 	old.answers("sealed", 503, "unavailable")
 	old.answers("shared", 201, byOld) // An HTTP key is apart from that of Do.
 	do()
@@ -137,7 +169,7 @@ func neverRunsADoneKey(d deploy) {
 func takesOver(d deploy) {
 	store := d.db.Open(d)
 	current, _ := d.startNew(core.Config{Store: store})
-	dying, _ := d.startOld("1s")
+	dying, _ := d.startOld("-lease=1s")
 	if status, body := dying.post("left by old", "die"); status != 0 {
 		d.Fatalf("a dying server answered %d %s", status, body)
 	}
@@ -147,7 +179,7 @@ func takesOver(d deploy) {
 	})
 	current.leaveHalfDone("left by new")
 
-	old, _ := d.startOld("1m")
+	old, _ := d.startOld()
 	for _, s := range []server{old, current} {
 		s.answers("left by old", 201, byNew)
 		s.answers("left by new", 201, byOld)
@@ -161,7 +193,7 @@ func takesOver(d deploy) {
 func leavesNoSteps(d deploy) {
 	testdb.Must(d, d.db.Open(d).Close())
 	store := d.db.OpenAsOperator(d) // which does not sweep
-	_, stop := d.startOld("1m")     // for the app's table
+	_, stop := d.startOld()         // for the app's table
 	stop()
 	current, _ := d.startNew(core.Config{Store: store})
 	current.answers("done", 201, byNew)
@@ -177,7 +209,7 @@ func leavesNoSteps(d deploy) {
 	d.oldCommand("release", "--scope", caller, "done")
 	d.oldCommand("release", "--scope", caller, "half done")
 	d.wantCount(store, 1, steps)
-	d.startOld("1m")
+	d.startOld()
 	testdb.Eventually(d, "the old server has swept", func() bool {
 		return testdb.Count(d, store.DB(), `SELECT count(*) FROM idemkit_records`) == 0
 	})
@@ -185,11 +217,11 @@ func leavesNoSteps(d deploy) {
 }
 
 func operatorNeedsNoUpgrade(d deploy) {
-	old, _ := d.startOld("1m")
+	old, _ := d.startOld()
 	old.answers("kept", 201, byOld)
 	old.answers("released", 201, byOld)
 	store := d.db.OpenAsOperator(d)
-	ctx, admin := d.Context(), store.Admin()
+	ctx, admin, before := d.Context(), store.Admin(), d.schema(store)
 
 	testdb.Must(d, admin.Release(ctx, id("released"), false))
 	if stats, err := admin.Stats(ctx); stats.Done != 1 || err != nil {
@@ -200,10 +232,10 @@ func operatorNeedsNoUpgrade(d deploy) {
 		testdb.Must(d, err)
 		found = append(found, entry)
 	}
-	if len(found) != 1 || found[0].Status != 201 || !found[0].FirstSeen.IsZero() {
+	if len(found) != 1 || found[0].Status != 201 || found[0].FirstSeen.IsZero() != (d.old.commit == release.First) {
 		d.Errorf("found %+v", found)
 	}
-	if _, err := admin.StepKey(ctx, id("kept"), "step"); !errors.Is(err, core.ErrNoSteps) {
+	if _, err := admin.StepKey(ctx, id("kept"), "step"); d.old.commit == release.First && !errors.Is(err, core.ErrNoSteps) {
 		d.Errorf("the key of a step: %v", err)
 	}
 	if n, err := admin.CopyTo(ctx, testdb.SQLite(d).Open(d)); n != 1 || err != nil {
@@ -212,8 +244,8 @@ func operatorNeedsNoUpgrade(d deploy) {
 	if n, err := admin.Purge(ctx, core.HashScope(caller)); n != 1 || err != nil {
 		d.Errorf("purged %d, %v", n, err)
 	}
-	if _, err := store.DB().Exec(`SELECT count(*) FROM idemkit_steps`); err == nil {
-		d.Error("the operator's store created idemkit_steps")
+	if after := d.schema(store); after != before {
+		d.Errorf("the operator's store changed the schema from\n%s\nto\n%s", before, after)
 	}
 
 	current, _ := d.startNew(core.Config{Store: d.db.Open(d)})

@@ -1,10 +1,11 @@
-// Command server is an app that is built against the first release. It takes a
-// database and a lease, prints its URL, and serves until its input ends.
+// Command server is an app that is built against a release. It takes a
+// database, prints its URL, and serves until its input ends.
 package main
 
 import (
 	"context"
 	"database/sql"
+	"flag"
 	"fmt"
 	"io"
 	"log"
@@ -30,20 +31,26 @@ func must[T any](value T, err error) T {
 }
 
 func main() {
+	config := core.Config{Atomic: true}
+	flag.DurationVar(&config.Lease, "lease", time.Minute, "")
+	flag.DurationVar(&config.Policy.Retention, "retention", time.Hour, "")
+	addFlags(&config)
+	flag.Parse()
 	var store interface {
 		core.Store
 		DB() *sql.DB
 		Close() error
 	}
-	if db := os.Args[1]; strings.HasPrefix(db, "postgres://") {
+	if db := flag.Arg(0); strings.HasPrefix(db, "postgres://") {
 		store = must(pgstore.New(context.Background(), must(sql.Open("pgx", db)), pgstore.Options{}))
 	} else {
 		store = must(sqlitestore.Open(db, sqlitestore.Options{}))
 	}
 	defer store.Close()
 	must(store.DB().Exec(`CREATE TABLE IF NOT EXISTS runs (key text)`))
-	engine := must(core.New(core.Config{Store: store, Atomic: true, Lease: must(time.ParseDuration(os.Args[2]))}))
-	server := httptest.NewServer(idemhttp.New(engine, idemhttp.Options{Scope: idemhttp.ByAuthorization})(http.HandlerFunc(run)))
+	config.Store = store
+	engine := must(core.New(config))
+	server := httptest.NewServer(addRoutes(engine, idemhttp.New(engine, idemhttp.Options{Scope: idemhttp.ByAuthorization})(http.HandlerFunc(run))))
 	defer server.Close()
 	fmt.Println(server.URL)
 	must(io.Copy(io.Discard, os.Stdin))
@@ -53,8 +60,16 @@ func run(w http.ResponseWriter, r *http.Request) {
 	if r.Header.Get("Then") == "die" {
 		os.Exit(0)
 	}
-	ctx := r.Context()
-	must(must(core.Tx(ctx)).ExecContext(ctx, `INSERT INTO runs VALUES ($1)`, r.Header.Get("Idempotency-Key")))
+	prepared := prepare(r.Context())
+	if r.Header.Get("Then") == "fail" {
+		http.Error(w, "failed: <nil>"+prepared, http.StatusBadGateway)
+		return
+	}
+	recordRun(r.Context(), r.Header.Get("Idempotency-Key"))
 	w.WriteHeader(http.StatusCreated)
-	fmt.Fprint(w, "by the old server")
+	fmt.Fprint(w, "by the old server", prepared)
+}
+
+func recordRun(ctx context.Context, key string) {
+	must(must(core.Tx(ctx)).ExecContext(ctx, `INSERT INTO runs VALUES ($1)`, key))
 }
