@@ -4,9 +4,7 @@ package crashtest
 
 import (
 	"flag"
-	"fmt"
 	"math/rand/v2"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -22,9 +20,9 @@ var kills = flag.Int("kills", 20, "how many times each test of random kills kill
 
 const (
 	clients = 16
-	// postgresLease is short because a dead process holds its keys that long. On
-	// SQLite it holds none, so there the lease is the default.
-	postgresLease = 900 * time.Millisecond
+	// shortLease is for where a dead process holds its keys that long. On
+	// SQLite under Linux it holds none, so there the lease is the default.
+	shortLease = 900 * time.Millisecond
 )
 
 // Workload is what each request of [KillAtRandom] does.
@@ -62,16 +60,17 @@ type faults struct {
 	lost int
 	// stuck are the keys that got no receipt even when the kills were over.
 	stuck int
-	// heldByTheDead are the answers "still running" on SQLite. A client retries a
-	// key only once its last try has ended, so no live process can be running it.
+	// heldByTheDead are the answers "still running" where no lease is waited for. A client
+	// retries a key only once its last try has ended, so no live process can be running it.
 	heldByTheDead int
 }
 
 func (w Workload) run(t *testing.T, r role, kills int) (got faults) {
 	began := time.Now()
 	prepare(t, r.DB)
-	if r.DB.IsPostgres() {
-		r.Lease = postgresLease
+	followsLease := r.DB.FollowsLease(t)
+	if followsLease {
+		r.Lease = shortLease
 	}
 	cards := startProvider(t, 0.3)
 	if w == Checkouts {
@@ -113,7 +112,7 @@ func (w Workload) run(t *testing.T, r role, kills int) (got faults) {
 	for _, c := range all {
 		keys, cut, reruns, replays = keys+len(c.receipts), cut+c.cut, reruns+c.reruns, replays+c.replays
 		got.lost, got.stuck = got.lost+c.lost, got.stuck+c.stuck
-		if !r.DB.IsPostgres() {
+		if !followsLease {
 			got.heldByTheDead += c.stillRunning
 		}
 		for key, body := range c.receipts {
@@ -174,78 +173,4 @@ func (c *child) letLive(random *rand.Rand, answered <-chan struct{}) {
 		}
 	}
 	upTo(time.Millisecond)
-}
-
-// client sends new orders, and retries each until it has a receipt.
-type client struct {
-	port
-	name int
-	// answered hears of each run that ends, if anyone is listening.
-	answered chan<- struct{}
-
-	receipts map[string]string
-	unsure   []retry
-
-	cut, stillRunning, reruns, replays, stuck, lost int
-}
-
-type retry struct {
-	key string
-	due time.Time
-}
-
-func (c *client) orderUntil(stop *atomic.Bool) {
-	for n := 0; !stop.Load(); n++ {
-		next, now := retry{key: fmt.Sprint(c.name, "/", n)}, time.Now()
-		if i := slices.IndexFunc(c.unsure, func(r retry) bool { return r.due.Before(now) }); i >= 0 {
-			next = c.unsure[i]
-			c.unsure = slices.Delete(c.unsure, i, i+1)
-		}
-		switch got := c.try(next.key); {
-		case got.stillRunning():
-			c.stillRunning++
-			c.unsure = append(c.unsure, retry{next.key, time.Now().Add(postgresLease)})
-		case got.status != http.StatusCreated:
-			c.unsure = append(c.unsure, next)
-		}
-	}
-}
-
-func (c *client) try(key string) answer {
-	got := c.post(key)
-	switch {
-	case got.status == 0:
-		c.cut++
-	case got.replayed:
-		c.replays++
-	case !got.stillRunning():
-		select {
-		case c.answered <- struct{}{}:
-		default:
-		}
-	}
-	if got.status == http.StatusCreated {
-		if c.receipts[key] = got.body; strings.HasPrefix(got.body, rerunMark) {
-			c.reruns++
-		}
-	}
-	return got
-}
-
-// finish allows each open order no failure but the provider's, and then asks for every receipt again.
-func (c *client) finish() {
-	for _, r := range c.unsure {
-		got := c.try(r.key)
-		for got.status == http.StatusBadGateway && !got.replayed {
-			got = c.try(r.key)
-		}
-		if got.status != http.StatusCreated {
-			c.stuck++
-		}
-	}
-	for key, receipt := range c.receipts {
-		if c.post(key) != (answer{http.StatusCreated, receipt, true}) {
-			c.lost++
-		}
-	}
 }

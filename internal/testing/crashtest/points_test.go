@@ -72,10 +72,10 @@ func TestACheckoutResumesAfterAKillAtEachPoint(t *testing.T) {
 }
 
 // retryAfterDeath sends a request to a server that dies of it, and then to a new
-// server. On SQLite that must answer at once, and on PostgreSQL when the lease ends.
+// server. That must answer at once or, where only the lease tells of a death, when it ends.
 func retryAfterDeath(t *testing.T, r role) answer {
 	prepare(t, r.DB)
-	if r.DB.IsPostgres() {
+	if r.DB.FollowsLease(t) {
 		r.Lease = 3 * time.Second
 	}
 	p, held := listen(t), r.Lease
