@@ -73,6 +73,10 @@ func (r *request) bodyProblem(err error) *Problem {
 	if err == nil {
 		return nil
 	}
+	if errors.Is(err, errWaitEnded) {
+		r.event.Err = err
+		return storeUnavailable
+	}
 	if _, spool := errors.AsType[*os.PathError](err); spool {
 		r.event.Err = err
 		r.engine.outage("a request body could not wait on disk", "make room in TMPDIR, or point it at a writable folder", r.claim.ID, err)
