@@ -78,6 +78,18 @@ func (p *Policy) inProgress() *Problem {
 		Detail: "A request with this idempotency key is still running. Wait, then retry with the same key."}
 }
 
+// answers returns every answer of ours under p, for the command that publishes them.
+func (p *Policy) answers() (all []wire.Answer) {
+	for _, problem := range []*Problem{
+		p.keyInvalid(errKeyLong), p.keyMissing(), scopeMissing, bodyUnreadable, p.inProgress(), outcomeUnknown,
+		responseUnavailable, requestTooLarge, p.reused(), nestedEngines, responseTooLarge, commitRejected,
+		storeUnavailable, commitFailed,
+	} {
+		all = append(all, wire.Answer{Code: problem.Code, Detail: problem.Detail, Response: p.render(*problem)})
+	}
+	return all
+}
+
 func (p *Policy) render(problem Problem) wire.Response {
 	contentType, body := p.ErrorBody(problem)
 	header := []wire.Field{set("Content-Type", contentType)}

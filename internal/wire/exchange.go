@@ -22,6 +22,15 @@ type Machine struct {
 	// Serve takes a request through the state machine. It returns false if the
 	// same engine is already serving it, and the adapter calls the next handler.
 	Serve func(Exchange) bool
+	// Answers lists the errors that Serve can send in place of the handler's response.
+	Answers func() []Answer
+}
+
+// Answer is one of core's own answers, as a client receives it.
+type Answer struct {
+	// Code and Detail are in the body, in whatever form the policy gives that.
+	Code, Detail string
+	Response
 }
 
 // Need is how much of core a request needs.
