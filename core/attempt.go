@@ -11,8 +11,8 @@ import (
 	"github.com/idemkit/idemkit/internal/payload"
 )
 
-// attempt is one try at a key: the state machine. A request (http.go) and [Do]
-// are its two callers, and this file reads as the diagram does.
+// attempt is one try at a key: the state machine. A request (http.go), [Do] and
+// a [Job] are its callers, and this file reads as the diagram does.
 //
 //	begin -> run | replay | still running | reused | outcome unknown | gone | unavailable
 //	a run may save its steps, and ends in commit or abort
@@ -31,11 +31,16 @@ type attempt struct {
 	// caller is the HTTP request that this is, if it is one.
 	caller context.Context
 
+	// job is set for an attempt at a [Job].
+	job *jobAttempt
+
 	keyed bool
-	claim Claim
-	lease lease
-	held  bool // the key is ours, and the run has yet to commit or abort
-	steps steps
+	// fingerprint is the bid's, before any secret has keyed it.
+	fingerprint [32]byte
+	claim       Claim
+	lease       lease
+	held        bool // the key is ours, and the run has yet to commit or abort
+	steps       steps
 	// discarded forbids a commit; see [Discard].
 	discarded atomic.Bool
 
@@ -54,6 +59,7 @@ const (
 	verdictReused
 	verdictUnknown     // abandoned, under Config.RefuseAbandoned
 	verdictGone        // done, with nothing to replay
+	verdictCancelled   // by an operator
 	verdictUnavailable // event.Err says why
 )
 
@@ -70,7 +76,7 @@ type bid struct {
 // the stored content. left reports that the caller has stopped waiting.
 func (a *attempt) begin(b bid, left func() bool) (v verdict, content []byte) {
 	config := &a.engine.config
-	a.keyed = true
+	a.keyed, a.fingerprint = true, b.fingerprint
 	a.claim = Claim{
 		ID: b.id, Fingerprint: a.engine.ring.Fingerprint(b.fingerprint, b.id.place()),
 		Lease: config.Lease, Retention: config.Policy.Retention, Durable: config.RefuseAbandoned,
@@ -127,7 +133,7 @@ func (a *attempt) try(b bid) (verdict, []byte) {
 		if v, same := a.compare(b, record); !same {
 			return v, nil
 		}
-		if a.engine.config.RefuseAbandoned {
+		if a.engine.config.RefuseAbandoned && a.job == nil { // A job is taken over, to be parked.
 			return verdictUnknown, nil
 		}
 		// The fingerprint keeps its form, which says what secret the steps so far need.
@@ -141,7 +147,7 @@ func (a *attempt) run(claim Claim) verdict {
 	a.lease.hold(a.engine, &a.claim)
 	a.held = true
 	err := a.engine.backlog.admit()
-	if err == nil && claim.Replaces != 0 {
+	if err == nil && claim.Replaces != 0 && a.job == nil { // A job has resumeJob.
 		err = a.loadSeed()
 	}
 	if err != nil {
@@ -165,6 +171,9 @@ func (a *attempt) replay(b bid, record Record) (v verdict, content []byte) {
 	}
 	if v, same := a.compare(b, record); !same {
 		return v, nil
+	}
+	if ownertoken.IsRevoked(record.Owner) {
+		return verdictCancelled, nil
 	}
 	if len(record.Response) == 0 {
 		return verdictGone, nil
@@ -191,8 +200,7 @@ func (a *attempt) saveStep(step *work, name string, result []byte) error {
 	if !a.keyed {
 		return step.tx.commitWithoutRecord()
 	}
-	binding := a.steps.seed.StepBinding(name)
-	stored := a.engine.ring.Seal(payload.Encode(payload.Step, result, binding), a.claim.ID.place(), binding)
+	stored := a.engine.seal(a.claim.ID, payload.Step, result, a.steps.seed.StepBinding(name))
 	if !step.tx.used() {
 		return a.engine.stepStore.SaveStep(a.detached, a.claim, name, stored)
 	}
@@ -249,6 +257,8 @@ func (a *attempt) abort(abandon bool) {
 	defer a.timeStore(time.Now())
 	a.held, a.event.Outcome = false, Freed
 	if abandon || a.claim.Replaces != 0 || a.steps.began() {
+		a.event.HalfDone, _ = a.steps.progress()
+		a.saveJobNotes()
 		a.lease.abandon(a.detached)
 	} else {
 		a.lease.free(a.detached)
@@ -278,6 +288,11 @@ func (a *attempt) rollBack() error {
 func (a *attempt) close() {
 	a.steps.close(errStepLate)
 	a.tx.close()
+}
+
+// seal returns a payload for the record id, encrypted if the engine has secrets.
+func (e *Engine) seal(id ID, kind payload.Kind, content, binding []byte) []byte {
+	return e.ring.Seal(payload.Encode(kind, content, binding), id.place(), binding)
 }
 
 // open checks a stored payload of a record with this fingerprint, and returns its content.

@@ -20,8 +20,9 @@ type Config struct {
 	Lease time.Duration
 	// MaxRequestBytes limits the body of a keyed request. The default is 32 MiB.
 	MaxRequestBytes int64
-	// MaxResponseBytes limits a stored body, and the result of a [Step] or [Do].
-	// A larger body is sent once, and a retry gets 410. The default is 8 MiB.
+	// MaxResponseBytes limits a stored body, the result of a [Step], [Do] or [Job],
+	// and a job's input. A larger body is sent once, and a retry gets 410. The
+	// default is 8 MiB.
 	MaxResponseBytes int64
 	// Logger receives faults, each with its fix. The default is [slog.Default].
 	Logger *slog.Logger
@@ -34,13 +35,22 @@ type Config struct {
 	TxTimeout time.Duration
 	// RefuseAbandoned answers 409 instead of running the handler again when an
 	// earlier attempt may have had an effect: it died, gave up or began a [Step].
+	// A [Job] that fails or is interrupted is parked at once.
 	RefuseAbandoned bool
 	// Wait is how long a duplicate waits for the first request to end before it
 	// gets "still running". The default is not to wait. fetch, axios, got and ky
 	// all give up on that 409, so set a few seconds if they are your clients.
 	Wait time.Duration
-	// Observe is called once for each [Do], and each request that has a key or is
-	// refused, on its goroutine. It must be quick and safe for concurrent use.
+	// FinishAfter is the wait before [Engine.Finish] tries a failed [Job] again. It
+	// doubles with each try, up to ten minutes. The default is 10 seconds.
+	FinishAfter time.Duration
+	// FinishWithin is how long after its start a job may still be tried. Then it is
+	// parked. Keep it under the time for which your providers remember a key. The
+	// default is 20 hours.
+	FinishWithin time.Duration
+	// Observe is called once for each [Do], each attempt at a job, and each request
+	// that has a key or is refused, on its goroutine. It must be quick and safe for
+	// concurrent use.
 	Observe func(context.Context, Event)
 	// Secrets is a ring of random 32-byte keys that encrypt what is stored. The
 	// first seals and all of them open; see docs/secrets.md.
@@ -54,6 +64,8 @@ func (c Config) withDefaults() Config {
 	c.MaxResponseBytes = cmp.Or(c.MaxResponseBytes, 8<<20)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.TxTimeout = cmp.Or(c.TxTimeout, c.Lease/6)
+	c.FinishAfter = cmp.Or(c.FinishAfter, 10*time.Second)
+	c.FinishWithin = cmp.Or(c.FinishWithin, 20*time.Hour)
 	return c
 }
 
@@ -77,6 +89,10 @@ func (c Config) validate() error {
 		return fmt.Errorf("Config.TxTimeout must be positive and at most a third of Lease (%v), not %v", c.Lease/3, c.TxTimeout)
 	case c.Wait < 0:
 		return fmt.Errorf("Config.Wait must not be negative, not %v", c.Wait)
+	case c.FinishAfter < 0 || c.FinishAfter > maxRetention:
+		return fmt.Errorf("Config.FinishAfter must be positive and at most 100 years, not %v", c.FinishAfter)
+	case c.FinishWithin < 0 || c.FinishWithin > maxRetention:
+		return fmt.Errorf("Config.FinishWithin must be positive and at most 100 years, not %v", c.FinishWithin)
 	}
 	return c.Policy.validate()
 }

@@ -18,15 +18,27 @@ var (
 	// ErrReused means that the key belongs to a call with another input.
 	ErrReused = errors.New("idemkit: this key was used with a different input")
 	// ErrOutcomeUnknown means that an earlier attempt may have taken effect, and
-	// that [Config.RefuseAbandoned] forbids another.
+	// that [Config.RefuseAbandoned] forbids another, or that a [Job] is parked.
 	ErrOutcomeUnknown = errors.New("idemkit: an earlier attempt with this key was interrupted, and may have taken effect")
 	// ErrUnavailable means that the store could not check the key, or could not
 	// confirm the commit or a [Step]. It comes with the cause. Call again with the same key.
 	ErrUnavailable = errors.New("idemkit: the store is unavailable")
 	// ErrResultGone means that the work was done and will not run again, but its
-	// result was purged, could not be stored, or no longer decodes.
+	// result was purged, could not be stored, or no longer decodes. Work that
+	// [Admin.Cancel] has ended gives it too, with [ErrCancelled].
 	ErrResultGone = errors.New("idemkit: the work for this key was done, but its result is not kept")
+	// ErrCancelled means that an operator has ended the work before it finished. It
+	// will not run again. The error that is returned also matches [ErrResultGone].
+	ErrCancelled error = cancelled{}
 )
+
+type cancelled struct{}
+
+func (cancelled) Error() string {
+	return "idemkit: the work for this key was cancelled before it finished"
+}
+
+func (cancelled) Unwrap() error { return ErrResultGone }
 
 func storeError(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }
 
@@ -85,7 +97,7 @@ func Do[T any](ctx context.Context, engine *Engine, call Call, fn func(ctx conte
 		return zero, err
 	}
 	// The transaction is still open here, because a MarshalJSON method may read through it.
-	decoded, encoded, unfit := roundTrip(result, engine.config.MaxResponseBytes)
+	decoded, encoded, unfit := roundTrip("result", result, engine.config.MaxResponseBytes)
 	a.close()
 	if err := a.steps.unreadable(); err != nil {
 		return zero, storeError(err)
@@ -133,7 +145,7 @@ func (a *attempt) commitCall(result []byte, unfit error) error {
 		a.event.Code = commitProblem(err).Code
 		return commitError(err)
 	}
-	if unfit != nil && !errors.Is(unfit, errResultTooLarge) {
+	if unfit != nil && !errors.Is(unfit, errTooLarge) {
 		return fmt.Errorf("%w: %w", ErrResultGone, unfit)
 	}
 	return nil
@@ -150,6 +162,8 @@ func (a *attempt) refuseCall(v verdict) (err error) {
 		e.Outcome, e.Code, err = Refused, CodeOutcomeUnknown, ErrOutcomeUnknown
 	case verdictGone:
 		e.Outcome, e.Code, err = Refused, CodeResponseUnavailable, ErrResultGone
+	case verdictCancelled:
+		e.Outcome, e.Code, err = Refused, CodeResponseUnavailable, ErrCancelled
 	default:
 		e.Outcome, e.Code, err = Refused, CodeStoreUnavailable, storeError(e.Err)
 	}

@@ -71,7 +71,7 @@ func TestDo(t *testing.T) {
 				result string
 				want   core.Event
 			}{
-				{step("a", failing), "", core.Event{Outcome: core.Freed, HandlerErr: errWork}},
+				{step("a", failing), "", core.Event{Outcome: core.Freed, HandlerErr: errWork, HalfDone: true}},
 				{rerun, "true", core.Event{Outcome: core.TakenOver, Resumed: true}},
 				{s.never, "true", core.Event{Outcome: core.Replayed}},
 			} {

@@ -8,7 +8,7 @@ import (
 	"github.com/idemkit/idemkit/internal/payload"
 )
 
-// Engine applies one [Config] to requests and to calls of [Do]. It is cheap,
+// Engine applies one [Config] to requests, calls of [Do] and jobs. It is cheap,
 // safe for concurrent use, and needs no Close.
 type Engine struct {
 	config Config
@@ -16,6 +16,10 @@ type Engine struct {
 	ring        *payload.Ring
 	atomicStore AtomicStore
 	stepStore   StepStore
+	jobStore    JobStore
+
+	jobs         jobList
+	finishHasRun atomic.Bool
 
 	backlog    backlog
 	advised    sync.Map     // advice already logged
@@ -34,6 +38,7 @@ func New(config Config) (*Engine, error) {
 	}
 	e := &Engine{config: config, ring: ring}
 	e.stepStore, _ = config.Store.(StepStore)
+	e.jobStore, _ = config.Store.(JobStore)
 	if config.Atomic {
 		e.atomicStore = config.Store.(AtomicStore)
 	}

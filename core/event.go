@@ -2,7 +2,7 @@ package core
 
 import "time"
 
-// Event is what happened to one request, or to one call of [Do].
+// Event is what happened to one request, one call of [Do], or one attempt at a [Job].
 type Event struct {
 	Outcome Outcome
 	// Key is the client's key, if it sent a valid one. It is the client's text:
@@ -25,6 +25,13 @@ type Event struct {
 	// Resumed says that the handler ran for a key that an earlier attempt left
 	// abandoned, whichever way this attempt ended.
 	Resumed bool
+	// HalfDone says that the key was left unfinished after a [Step] of its own had
+	// begun. Unless it is a job's, only a retry can finish it.
+	HalfDone bool
+	// Job is the job's name, if the event is of a [Job.Run] or of an attempt by
+	// [Engine.Finish]. Key and Scope are then those of the job's caller, which has
+	// an event of its own.
+	Job string
 }
 
 // Outcome is the way a request went through the state machine.
@@ -47,6 +54,8 @@ const (
 	TakenOver Outcome = "taken_over"
 	// SaveFailed means that the handler ran, but the save or the commit failed.
 	SaveFailed Outcome = "save_failed"
+	// Parked means that a job was left for a person, just now.
+	Parked Outcome = "parked"
 )
 
 // The codes of our own answers, in [Problem.Code] and [Event.Code]. docs/errors.md

@@ -37,17 +37,19 @@ type request struct {
 // Machine connects the engine to the adapters of this module. Programs have no
 // use for it, and what it returns is not part of the API.
 func (e *Engine) Machine() wire.Machine {
-	return wire.Machine{KeyHeader: e.config.Policy.Header, Needs: e.needs, Mark: e.mark, Serve: e.serve}
+	return wire.Machine{KeyHeader: e.config.Policy.Header, Needs: e.needs, Mark: e.mark, Serve: e.serve, Answers: e.config.Policy.answers}
 }
 
 func (e *Engine) needs(method string, hasKey bool) wire.Need {
 	switch p := &e.config.Policy; {
 	case e.config.Atomic || p.keyed(method, hasKey):
 		return wire.Serving
-	case slices.Contains(p.Methods, method):
-		return wire.Marking
+	case !slices.Contains(p.Methods, method):
+		return wire.Nothing
+	case e.jobs.inUse.Load(): // A job needs the request's scope, so that a purge finds it.
+		return wire.Serving
 	}
-	return wire.Nothing
+	return wire.Marking
 }
 
 // marked is a request that has neither a key nor a transaction, only steps.
@@ -123,7 +125,7 @@ func (r *request) answer(v verdict, stored []byte) {
 		r.refuse(r.policy.reused())
 	case verdictUnknown:
 		r.refuse(outcomeUnknown)
-	case verdictGone:
+	case verdictGone, verdictCancelled:
 		r.refuse(responseUnavailable)
 	case verdictUnavailable:
 		r.refuse(storeUnavailable)
@@ -257,11 +259,25 @@ func (r *request) conclude(out wire.Output, response *wire.Response) *Problem {
 	return nil
 }
 
-// stores reports whether out makes the key done. After a step a 5xx never does,
-// or the steps that remain could never run.
+// stores reports whether out makes the key done.
 func (r *request) stores(out wire.Output) bool {
 	return r.keyed && !out.Miss && !r.nested.Load() && !r.discarded.Load() &&
-		(out.Status < 500 || !r.steps.began()) && r.policy.ShouldStore(out.Status)
+		(out.Status < 400 || r.mayStoreFailure(out.Status)) && r.policy.ShouldStore(out.Status)
+}
+
+// mayStoreFailure reports false if storing this status would hide work that has
+// begun: the steps that remain could never run, and nobody would learn of a job's result.
+func (r *request) mayStoreFailure(status int) bool {
+	if status >= 500 && r.steps.began() || r.mayOweJob() {
+		return false
+	}
+	if halfDone, reached := r.steps.progress(); halfDone && !reached || r.policy.ShouldStore(status) && r.missedJob() {
+		r.engine.config.Logger.Error("idemkit: a retry failed before it reached the steps or the job that its key has begun, so its response is not stored",
+			"fix", "move checks whose answer can change into a step; see what the key has done with `idemkit show`",
+			"status", status, r.claim.ID.attr())
+		return false
+	}
+	return true
 }
 
 var errResponseTooLarge = errors.New("the response is past Config.MaxResponseBytes, or its stream failed")

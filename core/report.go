@@ -16,6 +16,7 @@ import (
 func (a *attempt) end() {
 	a.releaseOuter()
 	a.event.Key, _ = a.claim.ID.CallKey()
+	a.event.Job = a.claim.ID.Job()
 	a.event.Scope, a.event.StoreTime = a.claim.ID.Scope, time.Duration(a.storeTime.Load())
 	if !a.keyed && a.event.Code == "" {
 		a.event = Event{} // The engine let it pass.
@@ -79,9 +80,14 @@ func (e *Engine) fault(what, fix string, id ID, err error) {
 
 // outage is fault for what hits every request at once: one line a second.
 func (e *Engine) outage(what, fix string, id ID, err error) {
-	if now := time.Now().Unix(); e.lastOutage.Swap(now) != now {
+	if e.mayLogOutage() {
 		e.fault(what, fix, id, err)
 	}
+}
+
+func (e *Engine) mayLogOutage() bool {
+	now := time.Now().Unix()
+	return e.lastOutage.Swap(now) != now
 }
 
 // attr names a record in the terms that the idemkit command takes.
@@ -90,6 +96,9 @@ func (id ID) attr() slog.Attr {
 	attrs := []slog.Attr{slog.String("key", key), slog.String("scope_hash", fmt.Sprintf("%x", id.Scope))}
 	if isCall {
 		attrs = append(attrs, slog.Bool("do", true))
+	}
+	if job := id.Job(); job != "" {
+		attrs = append(attrs, slog.String("job", job))
 	}
 	return slog.GroupAttrs("", attrs...)
 }

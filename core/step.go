@@ -2,7 +2,6 @@ package core
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"sync"
@@ -43,24 +42,34 @@ var (
 // [Tx] inside fn is the step's own transaction, which commits with the result.
 //
 // Each step of an attempt needs a name of its own, of 1 to 255 characters, and
-// there may be 1,000. Steps may run side by side, but not inside one another nor
+// there may be 1,000. One that failed may be called again under its name, and gets
+// the same key. Steps may run side by side, but not inside one another nor
 // once the request's own transaction is open.
 func Step[T any](ctx context.Context, name string, fn func(ctx context.Context, key string) (T, error)) (T, error) {
 	var zero T
-	step, stored, err := startStep(ctx, name)
+	a, err := admitStep(ctx, name)
 	if err != nil {
 		return zero, stepError(name, err)
 	}
-	a := step.attempt
-	defer a.tx.endHoldOff()
+	finished := false
+	defer func() { a.leaveStep(name, finished) }()
+	var stored []byte
+	if err = a.saveSeed(); err == nil && a.keyed {
+		stored, err = a.loadStep(name, payload.Step, a.steps.seed.StepBinding(name))
+	}
+	if err != nil {
+		return zero, stepError(name, err)
+	}
 	if stored != nil {
+		finished = true
 		result, err := decode[T](stored)
 		if err != nil {
-			return zero, stepError(name, fmt.Errorf("its stored result no longer decodes; keep its type able to read what it wrote: %w", err))
+			return zero, stepError(name, noLongerDecodes("result", err))
 		}
 		return result, nil
 	}
 
+	step := &work{Context: ctx, attempt: a, outer: &a.work}
 	defer func() { _ = step.tx.rollBack() }()
 	var result T
 	step.runApp(func() { result, err = fn(step, a.steps.seed.Key(name)) })
@@ -68,7 +77,7 @@ func Step[T any](ctx context.Context, name string, fn func(ctx context.Context, 
 		return zero, err
 	}
 	// The transaction is still open here, because a MarshalJSON method may read through it.
-	result, stored, err = roundTrip(result, a.engine.config.MaxResponseBytes)
+	result, stored, err = roundTrip("result", result, a.engine.config.MaxResponseBytes)
 	if err != nil {
 		return zero, stepError(name, err)
 	}
@@ -76,11 +85,10 @@ func Step[T any](ctx context.Context, name string, fn func(ctx context.Context, 
 	if err := a.saveStep(step, name, stored); err != nil {
 		return zero, stepError(name, commitError(err))
 	}
+	finished = true
 	crashpoint.Reach(crashpoint.AfterStep)
 	if txctx.StopsAfter(a.detached, name) {
-		a.discarded.Store(true)
-		a.steps.close(txctx.ErrStopped)
-		return zero, stepError(name, txctx.ErrStopped)
+		return zero, stepError(name, a.stop())
 	}
 	step.tx.runAfterCommit()
 	return result, nil
@@ -90,8 +98,12 @@ func stepError(name string, err error) error { return fmt.Errorf("idemkit: step 
 
 // steps is what an attempt knows of its steps.
 type steps struct {
-	mu     sync.Mutex
-	names  map[string]struct{}
+	mu sync.Mutex
+	// names has each step that was reached: true while it runs and once it has
+	// finished, false after it has failed.
+	names map[string]bool
+	// jobs has those of them that are a [Job.Run].
+	jobs   map[string]jobNote
 	closed error // why no more may start
 	// seed is fixed once seeded is set, which means that a step has begun: in
 	// this attempt or an earlier one.
@@ -101,60 +113,81 @@ type steps struct {
 	notOpened atomic.Pointer[error]
 }
 
-// startStep returns the step's work, and its result if an earlier attempt stored
-// one. Unless it fails, the caller must call endHoldOff.
-func startStep(ctx context.Context, name string) (step *work, stored []byte, err error) {
+// admitStep takes the name for a step or a [Job.Run], and returns the attempt that
+// ctx belongs to. Unless it fails, the caller must call leaveStep.
+func admitStep(ctx context.Context, name string) (*attempt, error) {
 	w := workFrom(ctx)
 	switch {
 	case w == nil:
-		return nil, nil, ErrNoRequest
+		return nil, ErrNoRequest
 	case w.isStep():
-		return nil, nil, errStepNested
+		return nil, errStepNested
 	case name == "" || utf8.RuneCountInString(name) > maxStepName:
-		return nil, nil, errStepName
+		return nil, errStepName
 	case hasBegun(w.tx.holdOff()):
-		return nil, nil, errStepInTx
+		return nil, errStepInTx
 	}
-	a := w.attempt
-	if err = a.admitStep(name); err == nil && a.keyed {
-		stored, err = a.loadStep(name)
-	}
-	if err != nil {
+	if err := w.attempt.takeName(name); err != nil {
 		w.tx.endHoldOff()
-		return nil, nil, err
+		return nil, err
 	}
-	return &work{Context: ctx, attempt: a, outer: w}, stored, nil
+	return w.attempt, nil
 }
 
-// admitStep notes the name, and sees that the seed is on disk.
-func (a *attempt) admitStep(name string) error {
+func (a *attempt) takeName(name string) error {
 	s := &a.steps
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch _, used := s.names[name]; {
+	switch taken, reached := s.names[name]; {
 	case s.closed != nil:
 		return s.closed
-	case used:
+	case taken:
 		return errStepUsed
-	case len(s.names) >= maxSteps:
+	case !reached && len(s.names) >= maxSteps:
 		return errStepCount
 	case a.keyed && a.engine.stepStore == nil:
 		return fmt.Errorf("%T: %w", a.engine.config.Store, errNoStepStore)
 	}
 	if s.names == nil {
 		// A save that fails may yet have landed, so every try sends the same seed.
-		if s.names = map[string]struct{}{}; !s.seeded {
+		if s.names = map[string]bool{}; !s.seeded {
 			s.seed = payload.NewSeed()
 		}
 	}
-	if a.keyed && !s.seeded {
-		defer a.timeStore(time.Now())
-		seed := s.seed.Encode(a.claim.ID.Scope, a.claim.ID.Key)
-		if err := a.engine.stepStore.SaveStep(a.detached, a.claim, payload.SeedName, seed); err != nil {
-			return storeError(err)
-		}
+	s.names[name] = true
+	return nil
+}
+
+// leaveStep undoes admitStep. A step that has not finished may run again.
+func (a *attempt) leaveStep(name string, finished bool) {
+	a.tx.endHoldOff()
+	if !finished {
+		a.steps.mu.Lock()
+		defer a.steps.mu.Unlock()
+		a.steps.names[name] = false
 	}
-	s.names[name], s.seeded = struct{}{}, true
+}
+
+// saveSeed sees that the seed is on disk. It holds the lock meanwhile, so an abort
+// either knows that a step has begun, or keeps it from beginning.
+func (a *attempt) saveSeed() (err error) {
+	s := &a.steps
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.closed != nil:
+		return s.closed
+	case s.seeded, !a.keyed:
+	case a.job != nil:
+		err = a.owe()
+	default:
+		defer a.timeStore(time.Now())
+		err = a.engine.stepStore.SaveStep(a.detached, a.claim, payload.SeedName, s.seed.Encode(a.claim.ID.Scope, a.claim.ID.Key))
+	}
+	if err != nil {
+		return storeError(err)
+	}
+	s.seeded = true
 	return nil
 }
 
@@ -174,7 +207,7 @@ func (a *attempt) loadSeed() (err error) {
 
 // loadStep returns an earlier attempt's result, or nil. It also fails for an
 // owner that has lost its claim, which is why even a first attempt asks.
-func (a *attempt) loadStep(name string) ([]byte, error) {
+func (a *attempt) loadStep(name string, kind payload.Kind, binding []byte) ([]byte, error) {
 	defer a.timeStore(time.Now())
 	stored, err := a.engine.stepStore.LoadStep(a.detached, a.claim, name)
 	if err != nil {
@@ -182,7 +215,7 @@ func (a *attempt) loadStep(name string) ([]byte, error) {
 	} else if stored == nil {
 		return nil, nil
 	}
-	result, err := a.open(stored, payload.Step, a.claim.Fingerprint, a.steps.seed.StepBinding(name))
+	result, err := a.open(stored, kind, a.claim.Fingerprint, binding)
 	if err != nil {
 		a.engine.unreadable(a.claim.ID, err)
 		a.steps.notOpened.Store(&err)
@@ -198,10 +231,37 @@ func (s *steps) unreadable() error {
 	return nil
 }
 
+// began reports whether a step or a job of this key has begun, as far as the attempt knows.
 func (s *steps) began() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	for _, note := range s.jobs {
+		if note.exists {
+			return true
+		}
+	}
 	return s.seeded
+}
+
+// progress reports whether a step of the key's own has begun, in this attempt or
+// an earlier one, and whether this attempt has come to any.
+func (s *steps) progress() (halfDone, reached bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.seeded, len(s.names) > 0
+}
+
+// stop ends the attempt as a user's test has asked.
+func (a *attempt) stop() error {
+	a.discarded.Store(true)
+	a.steps.close(txctx.ErrStopped)
+	return txctx.ErrStopped
+}
+
+func (s *steps) stopped() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return errors.Is(s.closed, txctx.ErrStopped)
 }
 
 func (s *steps) close(why error) {
@@ -210,25 +270,4 @@ func (s *steps) close(why error) {
 	if s.closed == nil {
 		s.closed = why
 	}
-}
-
-var errResultTooLarge = errors.New("the result is past Config.MaxResponseBytes: return less, such as an id")
-
-// roundTrip returns a result as a later attempt will see it, and as it is stored.
-func roundTrip[T any](result T, limit int64) (decoded T, encoded []byte, err error) {
-	if encoded, err = json.Marshal(&result); err != nil {
-		return decoded, nil, fmt.Errorf("the result does not encode as JSON: %w", err)
-	}
-	if int64(len(encoded)) > limit {
-		return decoded, nil, errResultTooLarge
-	}
-	if decoded, err = decode[T](encoded); err != nil {
-		return decoded, nil, fmt.Errorf("the result does not decode from its own JSON: %w", err)
-	}
-	return decoded, encoded, nil
-}
-
-func decode[T any](encoded []byte) (result T, err error) {
-	err = json.Unmarshal(encoded, &result)
-	return result, err
 }

@@ -1,11 +1,13 @@
 // Package steptest stops a handler after a step, so that a unit test can check
 // how it resumes. The test needs no socket: call a service through [core.Do], or
-// a handler through its middleware with net/http/httptest.
+// a handler through its middleware with net/http/httptest. [Finish] then completes
+// any job that was left, with no sleep.
 package steptest
 
 import (
 	"context"
 
+	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/txctx"
 )
 
@@ -16,4 +18,14 @@ var ErrStopped = txctx.ErrStopped
 // process had died just after saving the step of that name. That step and every
 // later one return [ErrStopped], nothing more commits, and the key is abandoned.
 // The next attempt with the same key resumes at once.
+//
+// A step inside a [core.Job] stops both the job and its caller, and the job is owed.
 func StopAfter(ctx context.Context, name string) context.Context { return txctx.StopAfter(ctx, name) }
+
+// Finish is [core.Engine.Finish] for a test. It makes one attempt at each of the
+// engine's unfinished jobs, whatever wait is left, and at the jobs that those
+// queue. It runs them one after another on the calling goroutine, skips the parked
+// ones, and returns the errors of those that failed. ctx may come from [StopAfter].
+func Finish(ctx context.Context, engine *core.Engine) error {
+	return engine.Finish(txctx.FinishNow(ctx))
+}

@@ -12,7 +12,7 @@ var (
 	owners = map[int64]struct{}{}
 )
 
-// New returns a random, non-zero owner token that is in use until [Retire].
+// New returns a random, positive owner token that is in use until [Retire].
 func New() int64 {
 	owner := rand.Int64() | 1
 	mu.Lock()
@@ -20,6 +20,10 @@ func New() int64 {
 	owners[owner] = struct{}{}
 	return owner
 }
+
+// IsRevoked reports whether owner is that of a cancelled record. A cancel negates
+// the token, so that even a repeated save by its holder fails.
+func IsRevoked(owner int64) bool { return owner < 0 }
 
 // Retire forgets owner.
 func Retire(owner int64) {

@@ -1,0 +1,209 @@
+package core
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/idemkit/idemkit/internal/payload"
+	"github.com/idemkit/idemkit/internal/txctx"
+)
+
+// This file is [Job.Run] from its caller's side.
+//
+// A job has a record of its own, whose key is its name and its caller's key. So
+// the caller need store nothing to find it again, and a request that succeeds pays
+// for no step of its own.
+
+// jobNote is what an attempt has learned of a job that it runs.
+type jobNote struct {
+	id ID
+	// exists says that the job is owed, or has ended.
+	exists bool
+	// mayBeOwed is cleared once Run knows that nothing is left to do.
+	mayBeOwed bool
+	result    []byte
+}
+
+// noRequest is the fingerprint of a job that no keyed request or Do runs directly.
+var noRequest = sha256.Sum256([]byte("job"))
+
+var errJobExpired = errors.New("it ended longer ago than the policy's Retention")
+
+// runAsStep returns the job's result, as JSON.
+func (j *job) runAsStep(ctx context.Context, input []byte) (result []byte, err error) {
+	caller, err := admitStep(ctx, j.name)
+	if err != nil {
+		return nil, j.wrap(err)
+	}
+	defer func() { caller.leaveStep(j.name, result != nil) }()
+	caller.engine.jobs.inUse.Store(true)
+	b, note, err := caller.findJob(j.name)
+	if err != nil {
+		return nil, j.wrap(err)
+	}
+	note.mayBeOwed = len(note.result) == 0
+	caller.steps.setNote(j.name, note) // The handler may answer without waiting for Run.
+	if note.mayBeOwed {
+		defer func() { caller.steps.setNote(j.name, note) }()
+		err = j.runOrReplay(ctx, b, input, &note)
+	}
+	switch {
+	case errors.Is(err, txctx.ErrStopped), err == nil && txctx.StopsAfter(caller.detached, j.name):
+		return nil, j.wrap(caller.stop())
+	case err != nil:
+		return nil, err
+	case note.mayBeOwed: // The job called Discard, which reaches its caller as that of a step does.
+		caller.discarded.Store(true)
+	}
+	return note.result, nil
+}
+
+// findJob returns the bid for the record of a's job of this name, and what earlier
+// attempts have noted of it.
+func (a *attempt) findJob(name string) (b bid, note jobNote, err error) {
+	b = bid{id: a.claim.ID, fingerprint: a.fingerprint, kind: payload.Result}
+	if !a.keyed {
+		b.id.Key, b.fingerprint = a.steps.seed.Key(payload.SeedName), noRequest // random, and the same for each Run
+		if b.id.Scope, err = a.scope(); err != nil {
+			return b, note, err
+		}
+	}
+	if a.job != nil { // It is a step of that job, which is owed from its first.
+		b.fingerprint = noRequest
+		if err := a.saveSeed(); err != nil {
+			return b, note, err
+		}
+	}
+	b.id.Key = payload.JobKey(name, b.id.Key)
+	note.id = b.id
+	if a.keyed {
+		note.result, err = a.loadStep(name, payload.JobNote, []byte(b.id.Key))
+		note.exists = note.result != nil
+	}
+	return b, note, err
+}
+
+// scope returns the hash of a's caller, under which a purge finds that caller's
+// jobs. A request with no key has not been asked for its scope before.
+func (a *attempt) scope() (ScopeHash, error) {
+	r, isRequest := a.caller.(*request)
+	if a.keyed || !isRequest {
+		return a.claim.ID.Scope, nil
+	}
+	a.steps.mu.Lock() // keeps the request from ending, and the router from reusing it
+	defer a.steps.mu.Unlock()
+	if a.steps.closed != nil {
+		return ScopeHash{}, a.steps.closed
+	}
+	return HashScope(r.x.Scope()), nil
+}
+
+// runOrReplay makes an attempt at the job unless it has ended, and brings note up to date.
+func (j *job) runOrReplay(ctx context.Context, b bid, input []byte, note *jobNote) (err error) {
+	a := j.newAttempt(ctx)
+	a.job.input = input
+	defer a.end()
+	v, stored := a.begin(b, func() bool { return false })
+	switch v {
+	case verdictRun:
+	case verdictReplay:
+		note.exists, note.mayBeOwed, note.result = true, false, stored
+		return nil
+	case verdictGone, verdictCancelled:
+		note.exists, note.mayBeOwed = true, false
+		return j.wrap(a.refuseCall(v))
+	default:
+		return j.wrap(a.refuseCall(v))
+	}
+
+	defer a.abortJob()
+	if a.claim.Replaces != 0 {
+		if err := a.resumeJob(byCaller); err != nil {
+			note.exists = note.exists || a.job.owed()
+			return j.wrap(err)
+		}
+	}
+	if note.exists && !a.job.owed() { // Retries have kept the caller's record for longer than the job's.
+		a.withdraw()
+		note.mayBeOwed = false
+		return j.wrap(fmt.Errorf("%w: %w", a.refuseCall(verdictGone), errJobExpired))
+	}
+	defer func() { // also after a panic
+		a.close()
+		note.mayBeOwed = a.job.owed() && !a.job.committed
+		note.exists = a.job.owed() || a.job.committed
+	}()
+	note.result, err = a.runJob()
+	return err
+}
+
+func (s *steps) setNote(name string, note jobNote) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.jobs == nil {
+		s.jobs = map[string]jobNote{}
+	}
+	note.exists = note.exists || s.jobs[name].exists
+	s.jobs[name] = note
+}
+
+func (s *steps) notes() map[string]jobNote {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return maps.Clone(s.jobs)
+}
+
+// saveJobNotes is for an attempt that leaves its key abandoned. Each retry keeps
+// the key for longer, so it may outlast a job's record. With the note, Run then
+// still has the result, or at least knows not to start that job again.
+func (a *attempt) saveJobNotes() {
+	for name, note := range a.steps.notes() {
+		if !note.exists {
+			continue
+		}
+		if note.mayBeOwed {
+			note.result = nil // It was discarded.
+		}
+		stored := a.engine.seal(a.claim.ID, payload.JobNote, note.result, []byte(note.id.Key))
+		if err := a.engine.stepStore.SaveStep(a.detached, a.claim, name, stored); !isFinal(err) {
+			a.engine.outage("a key could not note the job that it ran", fixTheCause, a.claim.ID, err)
+		}
+	}
+}
+
+// mayOweJob reports whether a job that this attempt ran may be unfinished.
+func (a *attempt) mayOweJob() bool {
+	for _, note := range a.steps.notes() {
+		if note.mayBeOwed {
+			return true
+		}
+	}
+	return false
+}
+
+// missedJob reports whether an earlier attempt with this key may have run a job
+// that this one has not reached. That can be so for a new record too: a job that
+// is owed outlasts the record of its caller.
+func (a *attempt) missedJob() bool {
+	if a.engine.jobStore == nil || !a.engine.jobs.inUse.Load() {
+		return false
+	}
+	defer a.timeStore(time.Now())
+	records, err := a.engine.jobStore.JobsOf(a.detached, a.claim.ID)
+	if err != nil {
+		a.engine.outage("the jobs of a key could not be read, so its failed response is not stored", fixTheCause, a.claim.ID, err)
+		return true
+	}
+	notes := a.steps.notes()
+	for _, record := range records {
+		name, caller := payload.CutJobKey(record.ID.Key)
+		if _, reached := notes[name]; !reached && caller == a.claim.ID.Key {
+			return true
+		}
+	}
+	return false
+}
