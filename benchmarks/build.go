@@ -15,7 +15,8 @@ import (
 // program is a binary that contenders run.
 type program struct {
 	name string
-	// released takes the source from the first release, not from this checkout.
+	// released takes the source from the latest release, not from this checkout.
+	// The release's own go.mod files then choose the versions of its dependencies.
 	released bool
 	command  string // of go
 	pkg      string // under the benchmarks module
@@ -25,8 +26,7 @@ var (
 	ourServer      = program{name: "server", command: "build", pkg: "server"}
 	ourMicro       = program{name: "micro", command: "test -c", pkg: "server"}
 	dbosServer     = program{name: "dbos", command: "build -tags dbos", pkg: "dbos"}
-	releasedServer = program{name: "release-server", released: true, command: "build", pkg: "server"}
-	releasedMicro  = program{name: "release-micro", released: true, command: "test -c", pkg: "server"}
+	releasedServer = program{name: "server-" + release.Latest, released: true, command: "build", pkg: "server"}
 )
 
 // build leaves in dir the programs that the scenarios need.
@@ -64,7 +64,7 @@ func (p program) build(ctx context.Context, dir string) error {
 	if p.released {
 		cmd.Dir = filepath.Join(dir, "release-source")
 		defer os.RemoveAll(cmd.Dir)
-		if err := release.Extract(release.First, cmd.Dir); err != nil {
+		if err := release.Extract(release.Latest, cmd.Dir); err != nil {
 			return err
 		}
 		cmd.Env = append(cmd.Environ(), "GOWORK="+filepath.Join(cmd.Dir, "go.work"))

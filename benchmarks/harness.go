@@ -1,10 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -46,7 +46,7 @@ func (h *harness) measure(ctx context.Context, s scenario) (err error) {
 		}
 		defer h.postgres.Close()
 	}
-	order, rounds := slices.Clone(s.contenders), min(h.rounds, cmp.Or(s.maxRounds, h.rounds))
+	order, rounds := slices.Clone(s.contenders), s.effort.rounds(h.rounds)
 	for n := 1; n <= rounds; n++ {
 		for _, c := range order {
 			r, err := h.round(ctx, s, c, n)
@@ -78,5 +78,9 @@ func (h *harness) round(ctx context.Context, s scenario, c *contender, n int) (r
 	if h.profiles != "" && c.role != peer {
 		t.profile = filepath.Join(h.profiles, fmt.Sprintf("%s-%s-%d.prof", s.name, c.id, n))
 	}
-	return c.play(ctx, t)
+	r, err = c.play(ctx, t)
+	if s.onPostgres {
+		r.writtenPerKey = math.NaN() // PostgreSQL's own processes do the writing.
+	}
+	return r, err
 }

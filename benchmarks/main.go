@@ -2,6 +2,9 @@
 // server in a process of its own, on loopback, and this process is the load.
 // Contenders take turns, round after round, and each figure is a median.
 //
+// Standard output gets the tables of the performance page, in Markdown, and then
+// the targets. Progress goes to standard error.
+//
 // A wrong response fails the run. A missed target does not: the table says so.
 // Run it from inside the checkout, while nothing else runs:
 //
@@ -10,8 +13,8 @@
 // To build now and measure later, give both commands the same choice of
 // scenarios and contenders:
 //
-//	go run ./benchmarks -scenarios new -contenders idemkit,release -build bin
-//	go run ./benchmarks -scenarios new -contenders idemkit,release -built bin
+//	go run ./benchmarks -scenarios release-new -build bin
+//	go run ./benchmarks -scenarios release-new -built bin
 package main
 
 import (
@@ -38,17 +41,17 @@ type settings struct {
 func main() {
 	var s settings
 	flag.StringVar(&s.scenarios, "scenarios", "", "which to run, separated by commas: "+scenarioNames()+" (default all)")
-	flag.StringVar(&s.contenders, "contenders", "", "which to run, separated by commas, such as idemkit,release (default all)")
+	flag.StringVar(&s.contenders, "contenders", "", "which to run, separated by commas, such as idemkit,textbook (default all)")
 	flag.StringVar(&s.build, "build", "", "build the servers into this folder, and measure nothing")
 	flag.StringVar(&s.built, "built", "", "measure the servers that -build left in this folder")
-	flag.IntVar(&s.rounds, "rounds", 5, "how often each contender runs, at most")
-	flag.DurationVar(&s.duration, "duration", 1500*time.Millisecond, "the measured part of a round")
-	flag.DurationVar(&s.warmup, "warmup", 300*time.Millisecond, "the load before it")
+	flag.IntVar(&s.rounds, "rounds", 5, "how often each contender runs; slow scenarios take fewer rounds, and close ones more")
+	flag.DurationVar(&s.duration, "duration", time.Second, "the measured part of a round")
+	flag.DurationVar(&s.warmup, "warmup", 200*time.Millisecond, "the load before it")
 	flag.IntVar(&s.keys, "keys", 10_000_000, "live keys in the scenario full, at about 650 bytes of disk each")
 	flag.IntVar(&s.expiring, "expiring", 2000, "records that expire each second in the scenario full")
 	flag.IntVar(&s.stored, "stored", 25_000, "keys in the scenario replay")
-	flag.IntVar(&s.burst, "burst", 200, "requests at once in the scenarios checkout, bodies and responses")
-	flag.IntVar(&s.body, "body", 30, "MiB of each body in the scenario bodies; those of members scale with it")
+	flag.IntVar(&s.burst, "burst", 200, "requests at once in the scenario checkout; those of bodies and responses scale with it")
+	flag.IntVar(&s.body, "body", 32, "MiB of each large body in the scenarios nested, beside and bodies")
 	flag.IntVar(&s.calls, "calls", 50_000, "requests in a round of the scenario micro")
 	flag.StringVar(&s.profiles, "cpuprofile", "", "a folder for a CPU profile of each round of idemkit")
 	flag.StringVar(&s.chart, "chart", "", "an SVG file for the chart of the scenario new")
@@ -70,8 +73,8 @@ func (s settings) validate() error {
 		return errors.New("-rounds, -duration, -expiring, -stored, -burst, -body and -calls must be positive")
 	case s.warmup < 0:
 		return errors.New("-warmup must not be negative")
-	case s.body > 31:
-		return errors.New("-body must be at most 31, to stay within the default MaxRequestBytes")
+	case s.body > 32:
+		return errors.New("-body must be at most 32, to stay within the default MaxRequestBytes")
 	case s.keys < 10:
 		return errors.New("-keys must be at least 10")
 	case s.build != "" && s.built != "":
@@ -109,13 +112,12 @@ func run(ctx context.Context, s settings, out io.Writer) (err error) {
 			continue
 		}
 		measured = append(measured, scenario)
-		printFigures(out, scenario)
-		printTargets(out, scenario)
+		printFigures(log.Writer(), scenario) // A run that is cut short still shows these.
 		if s.chart != "" && scenario.name == charted {
 			err = errors.Join(err, drawChart(s.chart, scenario))
 		}
 	}
-	if len(measured) > 1 {
+	if len(measured) > 0 {
 		printSummary(out, s, measured)
 	}
 	return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"debug/buildinfo"
 	"errors"
 	"os"
 	"path/filepath"
@@ -21,7 +22,7 @@ func briefly(t *testing.T, s settings) (report string) {
 		t.Skip("builds the servers")
 	}
 	s.rounds, s.duration, s.dir = 1, 50*time.Millisecond, t.TempDir()
-	s.keys, s.expiring, s.stored, s.burst, s.body, s.calls = 100, 50, 100, 2, 1, 100
+	s.keys, s.expiring, s.stored, s.burst, s.body, s.calls = 100, 50, 100, 8, 1, 100
 	var out strings.Builder
 	if err := run(t.Context(), s, &out); errors.Is(err, release.ErrNoHistory) {
 		t.Skip(err)
@@ -43,12 +44,12 @@ func TestEveryContenderAnswersRightlyAndIsReported(t *testing.T) {
 	s.build, s.built, s.chart, s.profiles = "", dir, filepath.Join(dir, "chart.svg"), dir
 	_, summary, _ := strings.Cut(briefly(t, s), "# All figures")
 	figures, targets, _ := strings.Cut(summary, "## Targets")
-	for _, want := range []string{"fiber's in-memory", "First release", "2 responses of 7 MiB", "100 live, sweeping", "Allocations"} {
+	for _, want := range []string{"fiber's in-memory", "Release " + release.Latest, "2 responses of 7 MiB", "Nested 60 deep", "100 kB beside", "100 live, sweeping", "Allocations"} {
 		if !strings.Contains(figures, want) {
 			t.Errorf("the figures lack %q:\n%s", want, figures)
 		}
 	}
-	if strings.Contains(figures, "or more") || !strings.Contains(targets, "1.3 or more") {
+	if strings.Contains(figures, "0.95 or more") || !strings.Contains(targets, "0.95 or more") {
 		t.Errorf("the targets are not apart from the figures:\n%s", summary)
 	}
 	if chart, err := os.ReadFile(s.chart); err != nil || !strings.Contains(string(chart), "Textbook SQLite") {
@@ -58,6 +59,12 @@ func TestEveryContenderAnswersRightlyAndIsReported(t *testing.T) {
 		t.Errorf("there is no profile: %v", err)
 	}
 
+	t.Run("the release has its own dependencies", func(t *testing.T) {
+		info, err := buildinfo.ReadFile(filepath.Join(dir, releasedServer.name))
+		if err != nil || !strings.Contains(info.String(), "go-sqlite3\tv1.14.53") {
+			t.Errorf("it was built with %v, %v", info, err)
+		}
+	})
 	t.Run("on PostgreSQL", func(t *testing.T) {
 		pgtest.Require(t)
 		if report := briefly(t, settings{scenarios: "postgres", built: dir}); !strings.Contains(report, "Bare insert, then update") {
@@ -73,7 +80,7 @@ func TestEveryContenderAnswersRightlyAndIsReported(t *testing.T) {
 	})
 }
 
-func TestATargetIsJudgedOnMedians(t *testing.T) {
+func TestATargetIsJudgedOnTheMedianRound(t *testing.T) {
 	at := func(name string, rates ...float64) *contender {
 		c := &contender{name: name}
 		for _, rate := range rates {
@@ -81,7 +88,7 @@ func TestATargetIsJudgedOnMedians(t *testing.T) {
 		}
 		return c
 	}
-	ours, rival := at("ours", 9000, 1, 3000), at("rival", 1000, 3000)
+	ours, rival := at("ours", 9000, 1, 3000), at("rival", 1000, 3000, 2000)
 	for _, c := range []struct {
 		comparison
 		want []string
@@ -92,6 +99,18 @@ func TestATargetIsJudgedOnMedians(t *testing.T) {
 	} {
 		if got := slices.Concat(c.cells()[3:], c.verdict()); !slices.Equal(got, c.want) {
 			t.Errorf("got %q, want %q", got, c.want)
+		}
+	}
+}
+
+func TestTheIntervalOfAMedianIsTheSignTests(t *testing.T) {
+	for n, want := range map[int][2]float64{1: {}, 5: {}, 6: {1, 6}, 15: {4, 12}, 30: {10, 21}, 100: {40, 61}} {
+		ranks := make([]float64, n)
+		for i := range ranks {
+			ranks[i] = float64(i + 1)
+		}
+		if low, high, ok := medianInterval(ranks); [2]float64{low, high} != want || ok != (n >= 6) {
+			t.Errorf("%d values gave ranks %v to %v, %t; want %v", n, low, high, ok, want)
 		}
 	}
 }

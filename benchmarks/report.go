@@ -12,69 +12,37 @@ import (
 	"golang.org/x/text/message"
 )
 
-// figure is one number that a round yields.
-type figure struct {
-	name string
-	in   func(round) float64
-}
-
-var (
-	perSecond   = figure{"Requests/s", func(r round) float64 { return r.PerSecond }}
-	p50         = figure{"p50 ms", func(r round) float64 { return r.P50.Seconds() * 1000 }}
-	p99         = figure{"p99 ms", func(r round) float64 { return r.P99.Seconds() * 1000 }}
-	elapsed     = figure{"Total ms", func(r round) float64 { return r.Elapsed.Seconds() * 1000 }}
-	peakMemory  = figure{"Peak MiB", func(r round) float64 { return math.Round(r.peakMiB) }}
-	swept       = figure{"Swept a round", func(r round) float64 { return r.swept }}
-	diskPerKey  = figure{"Disk bytes a key", func(r round) float64 { return r.diskPerKey }}
-	nanoseconds = figure{"Nanoseconds", func(r round) float64 { return r.nanoseconds }}
-	allocations = figure{"Allocations", func(r round) float64 { return r.allocations }}
-)
-
-func (f figure) sorted(c *contender) []float64 {
-	values := make([]float64, len(c.rounds))
-	for i, r := range c.rounds {
-		values[i] = f.in(r)
-	}
-	slices.Sort(values)
-	return values
-}
-
-func (f figure) median(c *contender) float64 {
-	v := f.sorted(c)
-	return (v[(len(v)-1)/2] + v[len(v)/2]) / 2
-}
-
-// table is one of those in docs/performance.md. Its first figure is shown with its range.
+// table is one of those on the performance page. Its first figure is shown with its range.
 type table struct {
 	heading string
 	figures []figure
 }
 
 var (
-	loadTable  = &table{"Under load", []figure{perSecond, p50, p99, peakMemory}}
-	fullTable  = &table{"A full store", []figure{perSecond, p99, peakMemory, swept, diskPerKey}}
-	burstTable = &table{"Bursts and large bodies", []figure{elapsed, peakMemory}}
+	loadTable  = &table{"Under load", []figure{perSecond, p50, p99, peakMemory, writtenPerKey}}
+	fullTable  = &table{"A full store", []figure{perSecond, p99, peakMemory, swept, diskPerKey, writtenPerKey}}
+	burstTable = &table{"Bursts and large bodies", []figure{longest, peakMemory}}
 	microTable = &table{"One request", []figure{nanoseconds, allocations}}
 )
 
 func printSummary(out io.Writer, s settings, scenarios []scenario) {
-	fmt.Fprintf(out, "\n# All figures\n\n%s on %s/%s with %d CPUs. Medians of up to %d rounds of %v.\n",
-		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), s.rounds, s.duration)
+	fmt.Fprintf(out, "# All figures\n\nFrom one run under %s on %s/%s, with %d CPUs. A round under load lasts %v, or half as long in a pair that has %d rounds or more.\n",
+		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), s.duration, paired.rounds(s.rounds))
 	printFigures(out, scenarios...)
 	printTargets(out, scenarios...)
 }
 
-// printFigures writes the tables of docs/performance.md, under its headings.
+// printFigures writes the tables of the performance page, under its headings.
 func printFigures(out io.Writer, scenarios ...scenario) {
 	var ratios [][]string
 	for _, s := range scenarios {
 		for _, c := range s.comparisons {
 			if c.against != nil {
-				ratios = append(ratios, append([]string{s.title}, c.cells()...))
+				ratios = append(ratios, slices.Concat([]string{s.title}, c.cells(), c.certainty()))
 			}
 		}
 	}
-	printTable(out, "Ratios", []string{"Work", "Contender", "Against", "Figure"}, []string{"Ratio"}, ratios)
+	printTable(out, "Ratios", []string{"Work", "Contender", "Against", "Figure"}, []string{"Ratio", "95% interval", "Rounds"}, ratios)
 
 	for _, t := range []*table{loadTable, fullTable, burstTable, microTable} {
 		var rows [][]string
@@ -115,18 +83,11 @@ func printTargets(out io.Writer, scenarios ...scenario) {
 	for _, s := range scenarios {
 		for _, c := range s.comparisons {
 			if c.atLeast > 0 || c.atMost > 0 {
-				rows = append(rows, slices.Concat([]string{s.name}, c.cells(), c.verdict()))
+				rows = append(rows, slices.Concat([]string{s.name}, c.cells(), c.certainty(), c.verdict()))
 			}
 		}
 	}
-	printTable(out, "Targets (not for the docs)", []string{"Scenario", "Contender", "Against", "Figure"}, []string{"Result", "Target", "Met"}, rows)
-}
-
-func (c comparison) value() float64 {
-	if c.against == nil {
-		return c.figure.median(c.of)
-	}
-	return c.figure.median(c.of) / c.figure.median(c.against)
+	printTable(out, "Targets (not for the docs)", []string{"Scenario", "Contender", "Against", "Figure"}, []string{"Result", "95% interval", "Rounds", "Target", "Met"}, rows)
 }
 
 func (c comparison) cells() []string {
@@ -134,6 +95,15 @@ func (c comparison) cells() []string {
 		return []string{c.of.name, "", c.figure.name, number(c.value())}
 	}
 	return []string{c.of.name, c.against.name, c.figure.name, fmt.Sprintf("%.2f×", c.value())}
+}
+
+// certainty gives the interval of a ratio that has enough rounds for one, and their number.
+func (c comparison) certainty() []string {
+	interval := ""
+	if low, high, ok := medianInterval(c.byRound()); ok && c.against != nil {
+		interval = fmt.Sprintf("%.2f to %.2f", low, high)
+	}
+	return []string{interval, fmt.Sprint(len(c.of.rounds))}
 }
 
 func (c comparison) verdict() []string {
@@ -151,6 +121,9 @@ func (c comparison) verdict() []string {
 var english = message.NewPrinter(language.English)
 
 func number(v float64) string {
+	if math.IsNaN(v) { // not measured
+		return ""
+	}
 	if v >= 100 || v == math.Trunc(v) {
 		return english.Sprintf("%.0f", v)
 	}

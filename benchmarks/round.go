@@ -22,8 +22,9 @@ type turn struct {
 // round is what one turn measured.
 type round struct {
 	load.Result
-	peakMiB, swept, diskPerKey float64
-	nanoseconds, allocations   float64
+	peakMiB, writtenPerKey   float64
+	swept, diskPerKey        float64
+	nanoseconds, allocations float64
 }
 
 // play is one way to spend a turn.
@@ -47,7 +48,7 @@ func (t turn) serve(ctx context.Context, drive func(greeting string) (load.Resul
 		srv.kill()
 		return r, err
 	}
-	r.peakMiB = srv.peakMiB()
+	r.peakMiB, r.writtenPerKey = srv.peakMiB(), srv.bytesWritten()/float64(r.Keys)
 	runs, err := srv.stop()
 	if err == nil && runs != r.Keys {
 		err = fmt.Errorf("the handler ran %d times for %d keys", runs, r.Keys)
@@ -83,8 +84,12 @@ func atOnce(burst load.Burst, extra func() []byte) play {
 		if extra != nil {
 			burst.Extra = extra()
 		}
+		together := burst.Requests
+		if burst.Beside != nil {
+			together = 1 // or the small requests would wait for the large ones in the handler
+		}
 		return t.serve(ctx, func(addr string) (load.Result, error) { return burst.Run(ctx, addr) },
-			fmt.Sprint("-together=", burst.Requests), fmt.Sprint("-padding=", burst.Padding))
+			fmt.Sprint("-together=", together), fmt.Sprint("-padding=", burst.Padding))
 	}
 }
 

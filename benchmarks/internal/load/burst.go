@@ -8,7 +8,9 @@ import (
 	"hash/crc32"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -17,13 +19,16 @@ import (
 // Burst is a number of requests that start together, each on its own connection.
 type Burst struct {
 	Requests int
-	// Extra, from [OneString] or [Members], makes each JSON body large. The
+	// Extra, from [OneString], [Members] or [Nested], makes each JSON body large. The
 	// answer must then carry the [Checksum] of the body that the handler read.
 	Extra []byte
 	// Padding is the number of spaces that must follow each answer.
 	Padding int
 	// Keyless sends no Idempotency-Key.
 	Keyless bool
+	// Beside, if set, is the Extra of one more client, which sends request after
+	// request until the burst is over. The result then has that client's timings.
+	Beside []byte
 }
 
 // Checksum is the response header with the CRC-32 of a request's body, in decimal.
@@ -46,30 +51,64 @@ func Members(n, size int) []byte {
 	return members
 }
 
+// Nested returns one JSON member that holds members, so that they lie this many
+// levels deep in the body.
+func Nested(members []byte, depth int) []byte {
+	return slices.Concat([]byte(","), bytes.Repeat([]byte(`"inner":{`), depth-1), members[1:], bytes.Repeat([]byte("}"), depth-1))
+}
+
 // Run sends the burst to the server at addr. It fails at the first wrong response.
 func (b Burst) Run(ctx context.Context, addr string) (Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	sent, timings := make([]answered, b.Requests), make([]time.Duration, b.Requests)
 	group, failed := errgroup.WithContext(ctx)
+	var answers atomic.Int64
 	start := time.Now()
 	for i := range sent {
 		group.Go(func() (err error) {
+			defer answers.Add(1)
 			sent[i].request = NewRequest()
 			sent[i].answer, err = b.client(failed, addr, "").first(sent[i].request)
 			timings[i] = time.Since(start)
 			return err
 		})
 	}
+	var besideTimings []time.Duration
+	if b.Beside != nil {
+		group.Go(func() (err error) {
+			client := Burst{Extra: b.Beside, Padding: b.Padding, Keyless: b.Keyless}.client(failed, addr, "")
+			besideTimings, err = client.timeUntil(func() bool { return answers.Load() == int64(b.Requests) })
+			return err
+		})
+	}
 	if err := group.Wait(); err != nil {
 		return Result{}, err
 	}
-	result := summarize(timings, time.Since(start), int64(b.Requests))
+	if b.Beside != nil {
+		timings = besideTimings
+	}
+	result := summarize(timings, time.Since(start), int64(b.Requests+len(besideTimings)))
 	if b.Keyless {
 		return result, nil
 	}
 	// With other spacing, only a server that compared the JSON by meaning replays.
 	return result, b.client(ctx, addr, " ").retry(sent[0].request, sent[0].answer)
+}
+
+// timeUntil times new requests, at least one, with a short pause between them.
+func (c Client) timeUntil(done func() bool) (timings []time.Duration, err error) {
+	for {
+		sent := time.Now()
+		if _, err := c.first(NewRequest()); err != nil {
+			return nil, err
+		}
+		timings = append(timings, time.Since(sent))
+		if done() {
+			return timings, nil
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
 }
 
 var direct = &http.Transport{DisableKeepAlives: true}

@@ -37,7 +37,7 @@ type Plan struct {
 // Result is what a run measured.
 type Result struct {
 	PerSecond         float64
-	Elapsed, P50, P99 time.Duration
+	P50, P99, Longest time.Duration
 	// Keys is how many were sent, warm-up included, and so how often the
 	// handler should have run.
 	Keys int64
@@ -100,7 +100,7 @@ func (r *run) on(ctx context.Context, clients []Client) (Result, error) {
 func summarize(timings []time.Duration, elapsed time.Duration, keys int64) Result {
 	slices.Sort(timings)
 	n := len(timings)
-	return Result{float64(n) / elapsed.Seconds(), elapsed, timings[n/2], timings[n*99/100], keys}
+	return Result{float64(n) / elapsed.Seconds(), timings[n/2], timings[n*99/100], timings[n-1], keys}
 }
 
 // store makes the requests that will be retried.
