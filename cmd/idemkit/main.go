@@ -9,8 +9,9 @@
 //	idemkit --db app.db purge   --scope SCOPE
 //	idemkit --db app.db copy    --to postgres://host/app
 //	idemkit --db app.db backup  --to copy.db
+//	idemkit openapi --policy ietf
 //
-// All but backup are also a Go API, [github.com/idemkit/idemkit/core.Admin].
+// All but backup and openapi are also a Go API, [github.com/idemkit/idemkit/core.Admin].
 package main
 
 import (
@@ -66,7 +67,7 @@ func newRoot() *cobra.Command {
 	})
 	root.PersistentFlags().StringVar(&t.db, "db", "", "the database: a SQLite `path` or a postgres:// URL")
 	root.PersistentFlags().BoolVar(&t.json, "json", false, "print JSON")
-	root.AddCommand(t.stats(), t.list(), t.find(), t.show(), t.release(), t.purge(), t.copy(), t.backup())
+	root.AddCommand(t.stats(), t.list(), t.find(), t.show(), t.release(), t.purge(), t.copy(), t.backup(), openAPI())
 	return root
 }
 

@@ -1,0 +1,71 @@
+package openapi
+
+import "encoding/json"
+
+// These are the objects of OpenAPI 3.1 that the command prints, with the fields that it sets.
+
+type document struct {
+	OpenAPI    string     `json:"openapi"`
+	Info       info       `json:"info"`
+	Components components `json:"components"`
+}
+
+type info struct {
+	Title   string `json:"title"`
+	Version string `json:"version"`
+}
+
+type components struct {
+	Parameters map[string]parameter `json:"parameters"`
+	Headers    map[string]header    `json:"headers"`
+	Responses  map[string]response  `json:"responses"`
+	Schemas    map[string]*schema   `json:"schemas"`
+}
+
+type parameter struct {
+	Name        string  `json:"name"`
+	In          string  `json:"in"`
+	Required    bool    `json:"required"`
+	Description string  `json:"description"`
+	Schema      *schema `json:"schema"`
+}
+
+type header struct {
+	Description string  `json:"description"`
+	Required    bool    `json:"required,omitempty"`
+	Schema      *schema `json:"schema"`
+}
+
+type response struct {
+	Description string               `json:"description"`
+	Headers     map[string]header    `json:"headers,omitempty"`
+	Content     map[string]mediaType `json:"content"`
+}
+
+type mediaType struct {
+	Schema   *schema            `json:"schema"`
+	Examples map[string]example `json:"examples"`
+}
+
+type example struct {
+	Value json.RawMessage `json:"value"`
+}
+
+type schema struct {
+	Ref        string             `json:"$ref,omitempty"`
+	Type       string             `json:"type,omitempty"`
+	Enum       []json.RawMessage  `json:"enum,omitempty"`
+	MinLength  int                `json:"minLength,omitempty"`
+	MaxLength  int                `json:"maxLength,omitempty"`
+	Required   []string           `json:"required,omitempty"`
+	Properties map[string]*schema `json:"properties,omitempty"`
+}
+
+// enum returns a schema of this type that allows only these JSON values.
+func enum(kind string, values ...string) *schema {
+	s := &schema{Type: kind}
+	for _, v := range values {
+		s.Enum = append(s.Enum, json.RawMessage(v))
+	}
+	return s
+}
