@@ -61,7 +61,7 @@ func (a *Adapter[C]) Serve(c C) error {
 	if !ok {
 		x = &exchange[C]{adapter: a, reply: &reply{before: http.Header{}, after: http.Header{}}}
 	}
-	x.c, x.request, x.reply.response = c, request{fast, &x.reply.copies}, &fast.Response
+	x.c, x.request, x.reply.response = c, request{fast}, &fast.Response
 	served := a.Machine.Serve(x)
 	err := x.unrendered
 	x.reply.reset()

@@ -19,14 +19,12 @@ type reply struct {
 	marked   bool
 
 	before, after http.Header // kept between requests for their memory
-	copies        arena
 }
 
 func (r *reply) reset() {
 	r.response, r.marked = nil, false
 	clear(r.before)
 	clear(r.after)
-	r.copies.reset()
 }
 
 func (r *reply) mark() {
@@ -133,7 +131,7 @@ func (r *reply) readTrailers() (trailers http.Header) {
 			trailers = http.Header{}
 		}
 		for _, v := range r.response.Header.PeekAll(string(name)) {
-			r.note(trailers, name, v)
+			addLine(trailers, name, v)
 		}
 	}
 	return trailers
@@ -145,15 +143,15 @@ func (r *reply) readHeaders(bodiless bool) {
 	}
 	for k, v := range r.entry.All() {
 		if !isName(k, "Content-Type") { // core takes that from After alone
-			r.note(r.before, k, v)
+			addLine(r.before, k, v)
 		}
 	}
 	for k, v := range r.response.Header.All() {
-		r.note(r.after, k, v)
+		addLine(r.after, k, v)
 	}
 }
 
-func (r *reply) note(h http.Header, k, v []byte) {
-	name := http.CanonicalHeaderKey(r.copies.text(k))
-	h[name] = r.copies.add(h[name], v)
+func addLine(h http.Header, k, v []byte) {
+	name := http.CanonicalHeaderKey(string(k))
+	h[name] = append(h[name], string(v))
 }

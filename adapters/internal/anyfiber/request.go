@@ -30,17 +30,14 @@ func isName(k []byte, name string) bool {
 }
 
 // request is the reading half of [wire.Exchange].
-type request struct {
-	fast   *fasthttp.RequestCtx
-	copies *arena
-}
+type request struct{ fast *fasthttp.RequestCtx }
 
-func (r request) Target() string { return r.copies.text(r.fast.Request.Header.RequestURI()) }
+func (r request) Target() string { return string(r.fast.Request.Header.RequestURI()) }
 
 func (r request) Header(name string) (lines []string) {
 	for k, v := range r.fast.Request.Header.All() {
 		if isName(k, name) {
-			lines = r.copies.add(lines, v)
+			lines = append(lines, string(v))
 		}
 	}
 	return lines
