@@ -4,19 +4,22 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"database/sql/driver"
+	"errors"
 	"fmt"
-	"sync/atomic"
+	"strings"
 	"time"
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/groupcommit"
-	"github.com/idemkit/idemkit/internal/sqltext"
+	"github.com/idemkit/idemkit/internal/sqlstore"
 	"github.com/idemkit/idemkit/internal/sqltx"
 	"github.com/idemkit/idemkit/internal/txctx"
 )
 
-// Begin implements [core.AtomicStore]. Each transaction has a connection of its own.
+var errEndedByHandler = errors.New("a handler must not end the transaction of core.Tx: the response's status decides")
+
+// Begin implements [core.AtomicStore]. Each transaction has a connection of its
+// own, which it takes under ctx: a pool's hook may find a tenant there.
 func (s *Store) Begin(ctx context.Context, timeout time.Duration) (core.Transaction, error) {
 	session, err := s.lender.NewSession(ctx, timeout)
 	if err != nil {
@@ -26,91 +29,94 @@ func (s *Store) Begin(ctx context.Context, timeout time.Duration) (core.Transact
 	if err := s.slots.take(ctx, work, s.open.Done()); err != nil {
 		return nil, err
 	}
+	wait, cancel := context.WithTimeout(ctx, timeout+callTimeout)
+	defer cancel()
+	conn, err := s.db.Conn(wait)
+	if err != nil {
+		s.slots.give(work)
+		return nil, fmt.Errorf("pgstore: %w", cmp.Or(ctx.Err(), err))
+	}
 	go func() {
-		err := s.host(session, timeout)
+		err := s.host(session, conn, timeout)
+		if err != nil {
+			err = fmt.Errorf("pgstore: %w", err)
+		}
 		s.slots.give(work)
 		session.Finish(err)
 	}()
 	return session.Await(ctx)
 }
 
-// serverLimit is the server's own bound on a transaction that lasts at most
-// timeout, in milliseconds. It frees the locks of a node that has frozen.
-func serverLimit(timeout time.Duration) int64 { return (timeout + time.Second).Milliseconds() }
-
-// restoreCommand returns SQL that gives the rest of a transaction db's own role and
-// search path. A handler may have set a tenant's, which cannot reach our tables.
-// Deferred triggers run first, while they still have the handler's.
+// restoreCommand returns SQL that gives the rest of a transaction db's own user, role and
+// search path. A handler or a pool's hook may have set a tenant's, which cannot reach
+// our tables. Deferred triggers run first, while they still have the handler's.
 func restoreCommand(ctx context.Context, db *sql.DB) (command string, err error) {
-	err = db.QueryRowContext(ctx, `SELECT format($1::text, current_setting('role'), current_setting('search_path'))`,
-		`SET CONSTRAINTS ALL IMMEDIATE; SELECT set_config('role', %L, true), set_config('search_path', %L, true)`).Scan(&command)
+	err = db.QueryRowContext(ctx, `SELECT format($1::text, session_user, current_setting('role'), current_setting('search_path'))`,
+		`SET CONSTRAINTS ALL IMMEDIATE; SELECT set_config('session_authorization', %L, true) WHERE session_user <> %1$L;
+		SELECT set_config('role', %2$L, true), set_config('search_path', %3$L, true)`).Scan(&command)
 	return command, err
 }
 
-// host runs one transaction from its BEGIN to its end.
-func (s *Store) host(session *sqltx.Session, timeout time.Duration) error {
+// host runs one transaction from its BEGIN to its end, and closes conn.
+func (s *Store) host(session *sqltx.Session, conn *sql.Conn, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout+callTimeout)
 	defer cancel()
-	conn, err := s.db.Conn(ctx)
-	if err != nil {
-		return fmt.Errorf("pgstore: %w", err)
-	}
 	defer conn.Close()
 
-	_, err = conn.ExecContext(ctx, fmt.Sprintf(`BEGIN; SET LOCAL idemkit.open = on;
-		SET LOCAL statement_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %[1]d`, serverLimit(timeout)))
-	var ending sqltx.Ending
-	var changedSettings atomic.Bool
+	// The server's own limits free the locks of a node that has frozen.
+	_, err := conn.ExecContext(ctx, fmt.Sprintf(`BEGIN; SET LOCAL idemkit.open = on;
+		SET LOCAL statement_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %[1]d`, (timeout+time.Second).Milliseconds()))
+	var decision sqltx.Decision
+	var traces sqltx.Traces
 	if err == nil {
 		err = conn.Raw(func(raw any) error {
 			lendable, ok := raw.(sqltx.Conn)
 			if !ok {
 				return fmt.Errorf("the driver's %T takes no contexts; use pgx's stdlib driver", raw)
 			}
-			ending = session.Host(lendable, func(query string) error {
-				sets, err := sqltext.KeepOpen(query)
-				if sets {
-					changedSettings.Store(true)
-				}
-				return err
+			decision = session.Host(lendable, func(st sqltx.Statement) error {
+				traces.Add(st.Text)
+				return nil
 			})
-			return ending.Err
+			return decision.Err
 		})
 	}
-	if err == nil && ending.Commit && changedSettings.Load() {
-		_, err = conn.ExecContext(ctx, s.restore)
+	if err == nil && decision.Commit {
+		err = s.commit(ctx, conn, decision.Writes)
 	}
-	if err == nil && ending.Commit {
-		if err = s.commit(ctx, conn, ending.Save); err == nil {
-			return nil
-		}
+	var rollbackErr error
+	if err != nil || !decision.Commit {
+		_, rollbackErr = conn.ExecContext(ctx, "ROLLBACK")
 	}
-	if _, rollbackErr := conn.ExecContext(ctx, "ROLLBACK"); rollbackErr != nil {
-		_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // keeps it out of the pool
-		err = cmp.Or(err, rollbackErr)
+	if rollbackErr != nil || traces.Remain(ctx, &dialect, conn) {
+		sqltx.Discard(ctx, &dialect, conn)
 	}
-	if err != nil {
-		return fmt.Errorf("pgstore: %w", err)
-	}
-	return nil
+	return cmp.Or(err, rollbackErr)
 }
 
 // commit sends a statement first even with nothing to save, because COMMIT
 // reports success for a transaction that has failed, or is already over.
-func (s *Store) commit(ctx context.Context, conn *sql.Conn, save *groupcommit.Write) error {
+func (s *Store) commit(ctx context.Context, conn *sql.Conn, writes []groupcommit.Write) error {
+	if _, err := conn.ExecContext(ctx, s.restore); err != nil {
+		// Class 23 is a constraint's violation, and class P0 a trigger's RAISE.
+		if code := sqlstore.SQLState(err); strings.HasPrefix(code, "23") || strings.HasPrefix(code, "P0") {
+			return fmt.Errorf("%w: %w", txctx.ErrCommitRejected, err)
+		}
+		return err
+	}
 	var args arguments
-	if save != nil {
-		if err := s.knows(save.Kind); err != nil {
+	for i := range writes {
+		if err := s.knows(writes[i].Kind); err != nil {
 			return err
 		}
-		args.add(save)
+		args.add(&writes[i])
 	}
 	result := whileBusy(lockWait, func() groupcommit.Result {
 		var o sql.Null[outcome]
 		err := conn.QueryRowContext(ctx, `SELECT CASE WHEN current_setting('idemkit.open', true) = 'on'
-			THEN coalesce((SELECT outcome FROM `+s.function+`($1, $2)), 'ok') END`, args.list(), args.data).Scan(&o)
+			THEN coalesce((SELECT min(outcome) FROM `+s.function+`($1, $2) WHERE outcome <> 'ok'), 'ok') END`, args.list(), args.data).Scan(&o)
 		if err != nil || !o.Valid {
-			return groupcommit.Result{Err: cmp.Or(err, sqltext.ErrEndedByHandler)}
+			return groupcommit.Result{Err: cmp.Or(err, errEndedByHandler)}
 		}
 		return o.V.result(core.Record{})
 	})

@@ -1,29 +1,33 @@
 package pgstore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
-	"database/sql/driver"
-	"errors"
+	"encoding/json"
 	"fmt"
-	"regexp"
+	"log/slog"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
+	"time"
 
-	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/sqltext"
 	"github.com/idemkit/idemkit/internal/sqltx"
 )
 
 // JoinedDB returns a pool for the app's data layer: its repositories, GORM, sqlx,
-// bun or ent. A statement joins the transaction of the request, step or Do that its
-// context belongs to, if that engine is atomic and on this store. Anywhere else,
+// bun or ent. A statement joins the transaction of the request, step, Do or job that
+// its context belongs to, if that engine is atomic and on this store. Anywhere else,
 // and under [core.Outside], it runs on [Store.DB] as it is.
 //
 // The first write begins the transaction, and so does a locking read or a BeginTx
 // that is not read-only. A joined BeginTx is a savepoint. A write with no context
-// cannot join: [Options.RequireContext] finds those.
+// cannot join, and is logged with its file and line.
+//
+// Prefer SET LOCAL: after a SET, a temporary table or anything else that would
+// outlast the request, the store closes that connection.
 //
 // It has no connections of its own, so set limits on [Store.DB] and not on this.
 // [Store.Close] closes it.
@@ -31,95 +35,138 @@ func (s *Store) JoinedDB() *sql.DB { return s.joined }
 
 func (s *Store) openJoined(options Options) *sql.DB {
 	return sqltx.OpenJoined(sqltx.Config{
-		Pool: s.db, Lender: s.lender, Dialect: &dialect, RequireContext: options.RequireContext, CheckReachable: s.checkReachable,
+		Pool: s.db, Lender: s.lender, Dialect: &dialect, Logger: cmp.Or(options.Logger, slog.Default()),
+		RequireContext: options.RequireContext, CheckReachable: s.checkReachable,
 	})
 }
 
-var dialect = sqltx.Dialect{
-	Classify: sqltext.ClassifyPostgres, Conceals: conceals, Shield: shield, Isolate: isolate, Remote: true, FailureAborts: true,
+var dialect = sqltx.Dialect{Read: sqltext.Postgres, Ask: readFunctions, Bracket: bracket, Server: &sqltx.Server{
+	SetIsolation: setIsolation, SaveSettings: saveSettings,
+	TryDeferred: "SAVEPOINT idemkit_try; SET CONSTRAINTS ALL IMMEDIATE; ROLLBACK TO idemkit_try; ",
+	RunDeferred: "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED; ",
+}}
+
+// builtIn holds the names found to be only PostgreSQL's own keywords and functions.
+var builtIn sync.Map
+
+const selectFunctions = `SELECT json_agg(json_build_object('Name', name,
+	'BuiltIn', name IN (SELECT word FROM pg_get_keywords()) OR name IN (SELECT proname FROM pg_proc WHERE proname = name AND pronamespace = 11),
+	'Functions', (SELECT json_agg(json_build_object('Source', prosrc, 'Volatile', provolatile = 'v'))
+		FROM pg_proc WHERE proname = name AND pronamespace <> 11)))::text -- 11 is pg_catalog
+	FROM (SELECT value::name AS name FROM json_array_elements_text($1::text::json)) called`
+
+// readFunctions reads the source of each function of the app's that a query calls,
+// and of those that they call. One that could hide the refusal of its write counts
+// as a write, and one that changes its connection belongs in the request's transaction.
+func readFunctions(ctx context.Context, conn sqltx.Conn, st sqltx.Statement) (sqltext.Query, error) {
+	q, seen := st.Text, map[string]bool{}
+	for len(q.Calls) > 0 {
+		names := slices.DeleteFunc(slices.Clone(q.Calls), func(name string) bool {
+			_, skip := builtIn.Load(name)
+			skip, seen[name] = skip || seen[name], true
+			return skip
+		})
+		q.Calls = nil
+		if len(names) == 0 {
+			break
+		}
+		var called []struct {
+			Name      string
+			BuiltIn   bool
+			Functions []struct {
+				Source   string
+				Volatile bool
+			}
+		}
+		list, _ := json.Marshal(names) // Strings always encode.
+		found, err := sqltx.QueryText(ctx, conn, selectFunctions, string(list))
+		if err == nil {
+			err = json.Unmarshal([]byte(found), &called)
+		}
+		if err != nil {
+			return q, err
+		}
+		for _, c := range called {
+			if c.BuiltIn && c.Functions == nil {
+				builtIn.Store(c.Name, true)
+			}
+			for _, function := range c.Functions {
+				f := sqltext.PostgresFunction(function.Source)
+				q.Calls = append(q.Calls, f.Calls...)
+				if f.ChangesConnection {
+					q.Effect, q.ChangesConnection = max(q.Effect, sqltext.Joins), true
+				}
+				if f.HidesRefusal && function.Volatile {
+					q.Effect = sqltext.Writes
+				}
+			}
+		}
+	}
+	return q, nil
 }
 
-var (
-	called = regexp.MustCompile(`([\pL_][\pL\d_$]*)("?)\s*\(`)
-	// builtIn holds the names found to be PostgreSQL's own keywords and functions.
-	builtIn sync.Map
-)
-
-// conceals asks whether a query names a function that may write and that catches
-// every error. Run read-only, it would report success without its write.
-func conceals(ctx context.Context, db core.DBTX, query string) (found bool, err error) {
-	var names []string
-	for _, call := range called.FindAllStringSubmatch(query, -1) {
-		name := call[1]
-		if quoted := call[2] != ""; !quoted {
-			name = strings.ToLower(name)
+// bracket puts a statement behind a savepoint, because any error aborts a
+// transaction. The server enforces a deadline, as the driver would drop the connection.
+func bracket(st sqltx.Statement, timeout time.Duration) sqltx.Bracket {
+	for _, setting := range st.Text.Settings {
+		if strings.HasPrefix(setting.Name, "transaction") && st.In.HasSavepoint() {
+			return sqltx.Bracket{} // READ ONLY ends with a savepoint, and that must be the app's own.
+		} else if setting.Name == "statement_timeout" || strings.HasPrefix(setting.Name, "$") {
+			timeout = 0 // Ending ours would undo it.
 		}
-		if _, known := builtIn.Load(name); !known {
+	}
+	const release = "RELEASE idemkit_statement"
+	b := sqltx.Bracket{Before: "SAVEPOINT idemkit_statement", OnSuccess: release, OnFailure: "ROLLBACK TO idemkit_statement; " + release}
+	if st.ReadOnly {
+		b.Before += "; SET LOCAL transaction_read_only = on" // This ends with the savepoint.
+	}
+	if timeout > 0 && !st.Text.ChangesConnection {
+		// The app's own timeout holds if it is the shorter, and is put back afterwards.
+		b.Before += fmt.Sprintf(`; SELECT set_config('statement_timeout', least(%d, nullif(1000 * extract(epoch FROM
+			set_config('idemkit.timeout', current_setting('statement_timeout'), true)::interval), 0))::int::text, true)`, timeout.Milliseconds()+1)
+		b.OnSuccess = "SELECT set_config('statement_timeout', current_setting('idemkit.timeout'), true); " + release
+	}
+	return b
+}
+
+// saveSettings leaves out the transaction's own characteristics, which a savepoint restores by itself.
+func saveSettings(ctx context.Context, conn sqltx.Conn, st sqltx.Statement) (restore string, err error) {
+	var names []string
+	for _, setting := range st.Text.Settings {
+		name := setting.Name
+		if n, err := strconv.Atoi(strings.TrimPrefix(name, "$")); err == nil && 0 < n && n <= len(st.Args) {
+			name = fmt.Sprint(st.Args[n-1].Value)
+		}
+		if !strings.HasPrefix(name, "transaction") {
 			names = append(names, name)
 		}
 	}
 	if names == nil {
-		return false, nil
+		return "", nil
 	}
-	var own string
-	err = db.QueryRowContext(ctx, `WITH called(name) AS (SELECT DISTINCT unnest(string_to_array($1, ' '))::name) SELECT
-		EXISTS (SELECT FROM pg_proc JOIN called ON proname = name WHERE provolatile = 'v' AND prosrc ~* 'when\s+others'),
-		(SELECT coalesce(string_agg(name, ' '), '') FROM called WHERE name IN (SELECT word FROM pg_get_keywords())
-			OR EXISTS (SELECT FROM pg_proc WHERE proname = name AND pronamespace = 'pg_catalog'::regnamespace))`,
-		strings.Join(names, " ")).Scan(&found, &own)
-	if err != nil || found { // A user's function may be named as a keyword is.
-		return found, err
-	}
-	for name := range strings.FieldsSeq(own) {
-		builtIn.Store(name, true)
-	}
-	return false, nil
-}
-
-// shield puts every statement behind a savepoint, because any error aborts a
-// transaction. The server enforces a deadline, as the driver would drop the connection.
-func shield(h sqltx.Hazards) sqltx.Shield {
-	const release = "RELEASE idemkit_statement"
-	s := sqltx.Shield{Before: "SAVEPOINT idemkit_statement", Keep: release, Undo: "ROLLBACK TO idemkit_statement; " + release}
-	if h.ReadOnly {
-		s.Before += "; SET LOCAL transaction_read_only = on" // This ends with the savepoint.
-	}
-	if h.Timeout > 0 {
-		s.Before += fmt.Sprint("; SET LOCAL statement_timeout = ", h.Timeout.Milliseconds()+1)
-		s.Keep = fmt.Sprint("SET LOCAL statement_timeout = ", serverLimit(h.Limit), "; ", release)
-	}
-	return s
+	list, _ := json.Marshal(names) // Strings always encode.
+	return sqltx.QueryText(ctx, conn, `SELECT coalesce(string_agg(format('SELECT set_config(%L, %L, true); ', name, value), '' ORDER BY n DESC), '')
+		FROM json_array_elements_text($1::text::json) WITH ORDINALITY AS asked(name, n), current_setting(name, true) AS value
+		WHERE value IS NOT NULL OR name LIKE '%.%'`, string(list))
 }
 
 // levels are in order of strength.
 var levels = []string{"read uncommitted", "read committed", "repeatable read", "serializable"}
 
-var strengths = map[sql.IsolationLevel]int{
-	sql.LevelReadUncommitted: 0, sql.LevelReadCommitted: 1, sql.LevelRepeatableRead: 2, sql.LevelSnapshot: 2, sql.LevelSerializable: 3,
-}
-
-func isolate(ctx context.Context, conn sqltx.Conn, level sql.IsolationLevel, fresh bool) error {
-	wanted, known := strengths[level]
-	if !known {
-		return fmt.Errorf("pgstore: PostgreSQL has no isolation level %v", level)
-	} else if wanted <= strengths[sql.LevelReadCommitted] {
-		return nil // It gives nothing weaker.
+func setIsolation(ctx context.Context, conn sqltx.Conn, level sql.IsolationLevel, fresh bool) error {
+	wanted := "serializable"
+	if level < sql.LevelRepeatableRead {
+		return nil // PostgreSQL gives nothing weaker than read committed.
+	} else if level < sql.LevelSerializable {
+		wanted = "repeatable read"
 	}
-	rows, err := conn.QueryContext(ctx, "SHOW transaction_isolation", nil)
-	if err != nil {
+	current, err := sqltx.QueryText(ctx, conn, "SHOW transaction_isolation")
+	if err != nil || slices.Index(levels, current) >= slices.Index(levels, wanted) {
 		return err
-	}
-	row := make([]driver.Value, 1)
-	if err := errors.Join(rows.Next(row), rows.Close()); err != nil {
-		return err
-	}
-	current := fmt.Sprintf("%s", row[0])
-	if slices.Index(levels, current) >= wanted {
-		return nil
 	} else if !fresh {
 		return fmt.Errorf("pgstore: cannot give isolation level %v: the request's transaction has begun as %s; "+
 			"make this BeginTx before the first write", level, current)
 	}
-	_, err = conn.ExecContext(ctx, "SET TRANSACTION ISOLATION LEVEL "+levels[wanted], nil)
+	_, err = conn.ExecContext(ctx, "SET TRANSACTION ISOLATION LEVEL "+wanted, nil)
 	return err
 }

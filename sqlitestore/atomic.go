@@ -12,6 +12,7 @@ import (
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/groupcommit"
 	"github.com/idemkit/idemkit/internal/sqltx"
+	"github.com/idemkit/idemkit/internal/txctx"
 )
 
 const (
@@ -117,6 +118,9 @@ func (s *Store) lendInTurn() {
 		})
 		if err != nil && len(group) > 1 {
 			aloneUntil = time.Now().Add(aloneFor)
+			if errors.Is(err, txctx.ErrCommitRejected) { // Nobody knows whose write it was, so each may retry.
+				err = errors.New("a commit shared by several requests failed: " + err.Error())
+			}
 		}
 		if errors.Is(err, groupcommit.ErrUnreachable) { // Those behind have waited as long, so they fail too.
 			for next := s.turns.next(); next != nil; next = s.turns.next() {
@@ -134,23 +138,30 @@ func (w *writer) lend(m *member) error {
 	if _, err := w.exec("SAVEPOINT idemkit_request"); err != nil {
 		return err
 	}
+	state := connState{conn: w.conn}
 	w.gate.lentTo.Store(m.session)
-	ending := m.session.Host(w.conn, w.checkNotLost)
+	decision := m.session.Host(w.conn, func(st sqltx.Statement) error {
+		if err := w.checkNotLost(""); err != nil || !st.Text.ChangesConnection {
+			return err
+		}
+		return state.save(st.Text)
+	})
 	w.gate.lentTo.Store(nil)
-	if m.err = ending.Err; errors.Is(m.err, core.ErrTxTimeout) {
+	m.err = decision.Err
+	if errors.Is(m.err, core.ErrTxTimeout) {
 		w.gate.refuseWaiting()
 	}
-	if w.lost.Load() {
-		return errLost
+	if err := errors.Join(w.checkNotLost(""), state.restore()); err != nil {
+		return err
 	}
-	if ending.Save != nil {
-		result, err := w.apply(ending.Save)
+	for i := 0; i < len(decision.Writes) && m.err == nil; i++ {
+		result, err := w.apply(&decision.Writes[i])
 		if err != nil {
 			return err
 		}
 		m.err = result.Err
 	}
-	if !ending.Commit || m.err != nil {
+	if !decision.Commit || m.err != nil {
 		if _, err := w.exec("ROLLBACK TO idemkit_request"); err != nil {
 			return err
 		}

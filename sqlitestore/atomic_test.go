@@ -47,10 +47,6 @@ func TestALostTransactionFailsEveryRequestInItAndNoOther(t *testing.T) {
 				INSERT INTO orders (n) SELECT n FROM c WHERE n < 0`)
 			return err
 		},
-		"a write after ROLLBACK in one call": func(ctx context.Context, tx core.DBTX) error {
-			_, err := tx.ExecContext(ctx, `ROLLBACK; INSERT INTO orders (n) VALUES (50)`)
-			return err
-		},
 		"a deferred foreign key": func(ctx context.Context, tx core.DBTX) error {
 			_, err := tx.ExecContext(ctx, `UPDATE orders SET parent = 404 WHERE n = 2`)
 			return err

@@ -1,127 +1,166 @@
 package sqltext
 
 import (
-	"errors"
-	"regexp"
+	"slices"
 	"strings"
 )
 
-// ErrEndedByHandler refuses a statement that would end the transaction.
-var ErrEndedByHandler = errors.New("a handler must not end the transaction of core.Tx: the response's status decides")
-
-var (
-	dollarQuote    = regexp.MustCompile(`^\$([\pL_][\pL\d_]*)?\$`)
-	joiningCall    = regexp.MustCompile(`pg_(try_)?advisory_xact_lock|pg_notify\s*\(|set_config\s*\(`)
-	connectionLock = regexp.MustCompile(`pg_(try_)?advisory_(un)?lock`)
-	// Before version 16, PostgreSQL lets a read-only transaction change large objects.
-	largeObjectWrite = regexp.MustCompile(`\b(lo_(create?|from_bytea|import|put|truncate(64)?|unlink)|lowrite)\s*\(`)
-)
-
-// KeepOpen refuses a query after which the handler's writes would commit without
-// their record. PostgreSQL has no hook that could veto that. It also reports
-// whether the query changes a setting.
-func KeepOpen(query string) (sets bool, err error) {
-	code := strings.ToLower(bare(query))
-	for statement := range strings.SplitSeq(code, ";") {
-		word, rest := FirstWord(statement)
-		if effect, ok := TransactionEffect(word, rest); ok && effect == Controls && word != "BEGIN" && word != "START" {
-			return false, ErrEndedByHandler
+// Postgres reads a query in that dialect. It finds the writes that are plain from
+// the text, and those that a read-only transaction would let through. Even a
+// SELECT may call a function that writes, so the effect is never [Reads].
+func Postgres(query string) Query {
+	q := Query{Effect: MayWrite}
+	for s := range postgres.statements(query) {
+		q.addCommon(s)
+		q.addCalls(s)
+		q.addConnectionState(s)
+		switch {
+		case s.is(0, "prepare") && s.is(1, "transaction"):
+			q.raise(Controls)
+		case s.is(0, "call", "lock", "notify"):
+			q.raise(Joins)
+		case s.is(0, "do"):
+			q.raise(Joins)
+			for _, t := range s {
+				if t.kind == literal {
+					body := PostgresFunction(t.text)
+					q.ChangesConnection, q.Calls = q.ChangesConnection || body.ChangesConnection, append(q.Calls, body.Calls...)
+				}
+			}
 		}
-		sets = sets || word == "SET"
 	}
-	return sets || strings.Contains(code, "set_config"), nil
+	return q
 }
 
-// ClassifyPostgres finds the writes that are plain from the text, and those that a
-// read-only transaction would let through. Even a SELECT may call a function that
-// writes, so the rest is for the server to judge.
-func ClassifyPostgres(query string) Effect {
-	code, highest := strings.ToLower(bare(query)), MayWrite
+// addConnectionState notes a statement that changes a setting, or leaves something on its connection.
+func (q *Query) addConnectionState(s statement) {
 	switch {
-	case (strings.Contains(code, "lo_") || strings.Contains(code, "lowrite")) && largeObjectWrite.MatchString(code):
-		highest = Writes
-	case !strings.Contains(code, "pg_") && !strings.Contains(code, "set_config"): // The patterns are slow on a long query.
-	case joiningCall.MatchString(code):
-		highest = Joins
-	case connectionLock.MatchString(code):
-		highest = LocksConnection
+	case s.is(0, "set") && s.is(1, "constraints"):
+	case s.is(0, "set") && s.is(1, "transaction"):
+		q.Settings = append(q.Settings, Setting{Name: "transaction"})
+	case s.is(0, "set") && s.is(1, "local"):
+		q.Settings = append(q.Settings, Setting{Name: settingName(s[2:])})
+	case s.is(0, "set", "reset", "discard", "listen", "prepare", "load"), s.is(0, "declare") && s.has("with", "hold"):
+		q.ChangesConnection = true
+	case s.is(0, "create", "select", "with") && namesTemporary(s):
+		q.ChangesConnection = q.ChangesConnection || !s.has("commit", "drop")
+	default:
+		return
 	}
-	for statement := range strings.SplitSeq(code, ";") {
-		word, rest := FirstWord(statement)
-		switch word {
-		case "INSERT", "UPDATE", "DELETE", "MERGE":
-			highest = max(highest, Writes)
-		case "CALL", "DO", "LOCK", "NOTIFY", "SET":
-			highest = max(highest, Joins)
-		}
-		if effect, ok := TransactionEffect(word, rest); ok {
-			highest = max(highest, effect)
-		}
-	}
-	return highest
+	q.raise(Joins)
 }
 
-// bare returns query with a space for each comment and each quoted text.
-func bare(query string) string {
-	var code strings.Builder
-	code.Grow(len(query))
-	for inWord := false; query != ""; {
-		if rest := skipText(query, inWord); len(rest) < len(query) {
-			code.WriteByte(' ')
-			query, inWord = rest, false
+// has reports whether these two words stand together anywhere.
+func (s statement) has(first, second string) bool {
+	for i := range s {
+		if s.is(i, first) && s.is(i+1, second) {
+			return true
+		}
+	}
+	return false
+}
+
+func namesTemporary(s statement) bool {
+	for i := range s {
+		if s.is(i, "temp", "temporary") && s.is(i-1, "create", "global", "local", "replace", "into") ||
+			s.is(0, "create") && s.text(i) == "pg_temp" && s.is(i+1, ".") {
+			return true
+		}
+	}
+	return false
+}
+
+// keywordSettings are those that SET spells with keywords, by the first of them.
+var keywordSettings = map[string]string{
+	"time": "timezone", "schema": "search_path", "names": "client_encoding", "xml": "xmloption", "session": "session_authorization",
+}
+
+// settingName returns the name that s, the rest of a SET LOCAL, opens with.
+func settingName(s statement) string {
+	name := s.text(0)
+	for i := 1; s.is(i, "."); i += 2 {
+		name += "." + s.text(i+1)
+	}
+	if spelled, ok := keywordSettings[name]; ok {
+		return spelled
+	}
+	return lowerASCII(name)
+}
+
+// addCalls notes each name that a parenthesis follows.
+func (q *Query) addCalls(s statement) {
+	for i, t := range s {
+		if t.kind == literal || t.text == "" || !inWord(t.text[0]) || !s.is(i+1, "(") || s.is(i-1, "into", "as") {
 			continue
 		}
-		c := query[0]
-		code.WriteByte(c)
-		query, inWord = query[1:], c >= 0x80 || c == '_' || c == '$' || '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z'
+		switch t.text {
+		case "set_config":
+			q.raise(Joins)
+			q.addSetConfig(s[i+2:])
+		case "pg_notify", "pg_advisory_xact_lock", "pg_advisory_xact_lock_shared", "pg_try_advisory_xact_lock", "pg_try_advisory_xact_lock_shared":
+			q.raise(Joins)
+		case "pg_advisory_lock", "pg_advisory_lock_shared", "pg_try_advisory_lock", "pg_try_advisory_lock_shared",
+			"pg_advisory_unlock", "pg_advisory_unlock_shared", "pg_advisory_unlock_all":
+			q.raise(StaysOnPool)
+		// Before version 16, PostgreSQL lets a read-only transaction change large objects.
+		case "lo_creat", "lo_create", "lo_from_bytea", "lo_import", "lo_put", "lo_truncate", "lo_truncate64", "lo_unlink", "lowrite":
+			q.raise(Writes)
+		default:
+			if !slices.Contains(q.Calls, t.text) {
+				q.Calls = append(q.Calls, t.text)
+			}
+		}
 	}
-	return code.String()
 }
 
-// skipText drops the comment or quoted text that s opens with, if any. A doubled
-// quote passes for two texts in a row.
-func skipText(s string, inWord bool) string {
+// addSetConfig is given what follows "set_config(". Unless the last argument is
+// plainly true, the setting may outlast the transaction.
+func (q *Query) addSetConfig(s statement) {
+	end := 0
+	for depth := 0; end < len(s) && (depth > 0 || !s.is(end, ")")); end++ {
+		if s.is(end, "(") {
+			depth++
+		} else if s.is(end, ")") {
+			depth--
+		}
+	}
 	switch {
-	case s[0] == '\'' || s[0] == '"':
-		return after(s[1:], s[:1])
-	case strings.HasPrefix(s, "--"):
-		return after(s, "\n")
-	case strings.HasPrefix(s, "/*"):
-		return afterComment(s[2:])
-	case inWord:
-	case strings.HasPrefix(s, "E'") || strings.HasPrefix(s, "e'"):
-		return afterEscaped(s[2:])
-	case s[0] == '$':
-		if quote := dollarQuote.FindString(s); quote != "" {
-			return after(s[len(quote):], quote)
-		}
+	case !s.is(end-1, "true") || !s.is(end-2, ","):
+		q.ChangesConnection = true
+	case s.is(1, ",", ":") && (s[0].kind == literal || strings.HasPrefix(s.word(0), "$")):
+		q.Settings = append(q.Settings, Setting{Name: lowerASCII(s.text(0))})
 	}
-	return s
 }
 
-func after(s, end string) string {
-	_, rest, _ := strings.Cut(s, end)
-	return rest
+// Function is what the source of a PostgreSQL function says.
+type Function struct {
+	// HidesRefusal says that it catches the error with which a read-only
+	// transaction refuses a write. Run in one, it would report success.
+	HidesRefusal bool
+	// ChangesConnection and Calls are as in [Query].
+	ChangesConnection bool
+	Calls             []string
 }
 
-func afterComment(s string) string {
-	for depth := 1; depth > 0 && s != ""; s = s[1:] {
-		if strings.HasPrefix(s, "/*") {
-			depth, s = depth+1, s[1:]
-		} else if strings.HasPrefix(s, "*/") {
-			depth, s = depth-1, s[1:]
+// PostgresFunction reads the source of a function in SQL or PL/pgSQL.
+func PostgresFunction(source string) (f Function) {
+	var q Query
+	catches := false
+	for s := range postgres.statements(source) {
+		q.addCalls(s)
+		for i, t := range s {
+			switch {
+			case i == 0 || s.is(i-1, "begin", "then", "else", "loop"): // A statement starts here.
+				q.addConnectionState(s[i:])
+			case t.kind == literal && (s.is(i-1, "execute") || s.is(i-2, "format") && s.is(i-3, "execute")):
+				q.ChangesConnection = q.ChangesConnection || Postgres(t.text).ChangesConnection
+			}
+			catches = catches || s.is(i, "exception") && s.is(i+1, "when")
+			refusal := s.is(i, "others", "read_only_sql_transaction", "invalid_transaction_state") ||
+				s.is(i-1, "sqlstate") && strings.HasPrefix(t.text, "25")
+			f.HidesRefusal = f.HidesRefusal || catches && refusal
 		}
 	}
-	return s
-}
-
-func afterEscaped(s string) string {
-	for i := 0; i < len(s); i++ {
-		if s[i] == '\\' || strings.HasPrefix(s[i:], "''") {
-			i++
-		} else if s[i] == '\'' {
-			return s[i+1:]
-		}
-	}
-	return ""
+	f.ChangesConnection, f.Calls = q.ChangesConnection, q.Calls
+	return f
 }

@@ -5,85 +5,82 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
-	"strings"
 
 	"github.com/idemkit/idemkit/internal/sqltext"
 )
 
-var errControl = errors.New("idemkit: a statement of JoinedDB() must not begin or end a transaction inside a request, " +
-	"step or Do: use BeginTx, or core.Outside")
-
-var errSavepointNotAlone = errors.New("idemkit: in a read-only transaction of JoinedDB(), send SAVEPOINT, RELEASE or " +
-	"ROLLBACK TO as a statement of its own")
-
-// conn is a connection of the joined pool. It is no more than a place to keep an
-// open transaction, and a real connection for as long as its user has it.
+// conn is a connection of JoinedDB. It is no more than a place to keep an open
+// transaction, and a real connection for as long as its user has it.
 type conn struct {
-	*router
-	// real is taken from the ordinary pool on first need.
-	real *sql.Conn
-	tx   transaction
+	*joinedPool
+	borrowed
+	tx transaction
 }
 
-// transaction is a [sql.Tx] of the joined pool. Its statements go with it, whatever their context.
+// transaction is behind a [sql.Tx]. Its statements go with it, whatever their context.
 type transaction interface {
 	driver.Tx
-	run(ctx context.Context, st Statement) (Output, error)
+	run(ctx context.Context, st Statement) (output, error)
 }
 
 func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	out, err := c.run(ctx, Statement{Query: query, Args: args})
-	return out.Result, err
+	out, err := c.run(ctx, Statement{SQL: query, Args: args})
+	return out.result, err
 }
 
 func (c *conn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	out, err := c.run(ctx, Statement{Query: query, Args: args, WantsRows: true})
-	return out.Rows, err
+	out, err := c.run(ctx, Statement{SQL: query, Args: args, wantsRows: true})
+	if err != nil {
+		return nil, err
+	}
+	return out.rows, nil
 }
 
-func (c *conn) run(ctx context.Context, st Statement) (Output, error) {
-	st.Dialect = c.Dialect
+// run sends a statement to where its context belongs.
+func (c *conn) run(ctx context.Context, st Statement) (output, error) {
 	if c.tx != nil {
 		return c.tx.run(ctx, st)
 	}
+	st.Text = c.Dialect.Read(st.SQL)
 	at, err := c.find(ctx)
-	if at.work != nil {
-		if st.Effect = c.Dialect.Classify(st.Query); st.Effect == sqltext.Controls {
-			return Output{}, errControl
-		}
-		// The lock and the unlock must meet on one connection, whenever the transaction begins.
-		if at.session == nil && st.Effect < sqltext.Joins || st.Effect == sqltext.LocksConnection {
-			if out, err := c.readOnPool(ctx, st, true); !RefusedWrite(err) {
-				return out, err
-			}
-		}
-		if at.session == nil {
-			at, err = c.begin(ctx, at.work)
+	switch effect := st.Text.Effect; {
+	case err != nil:
+		return output{}, err
+	case at.work == nil:
+		return c.runPlain(ctx, st)
+	case effect == sqltext.Controls:
+		return output{}, errControls
+	// Until a request writes, its reads use the pool and hold up nobody.
+	case effect == sqltext.StaysOnPool, effect < sqltext.Joins && at.session == nil:
+		c.usedByRequest = true
+		if out, err := c.readOnPool(ctx, st, true); !refusedWrite(err) {
+			return out, err
 		}
 	}
-	switch {
-	case err != nil:
-		return Output{}, err
-	case at.session == nil:
+	at, err = c.join(ctx, at)
+	if err != nil {
+		return output{}, err
+	} else if at.session == nil {
 		return c.runPlain(ctx, st)
 	}
-	out, err := c.runJoined(ctx, at.session, st)
-	if at.outlived(err) {
+	out, err := at.session.run(ctx, st)
+	if at.outlived(ctx, err) {
 		return c.run(ctx, st)
 	}
 	return out, err
 }
 
-func (c *conn) runJoined(ctx context.Context, session *Session, st Statement) (Output, error) {
-	if st.Effect == sqltext.MayWrite && c.Dialect.Conceals != nil && session.HasSavepoint(ctx) {
-		// Should the savepoint end first, this query has no shield, and a deadline would drop the connection.
-		if conceals, err := c.Dialect.Conceals(context.WithoutCancel(ctx), session, st.Query); err != nil {
-			return Output{}, err
-		} else if conceals {
-			st.Effect = sqltext.Joins
-		}
+// join begins the transaction of at.work, unless it is open. The place that it
+// returns has no session if the request has ended meanwhile, or is on another store.
+func (c *conn) join(ctx context.Context, at place) (place, error) {
+	c.usedByRequest = true
+	if c.real != nil && c.traces.Remain(ctx, c.Dialect, c.real) {
+		return place{}, errConnChanged
 	}
-	return session.Run(ctx, st)
+	if at.session != nil {
+		return at, nil
+	}
+	return c.begin(ctx, at.work)
 }
 
 func (c *conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx, error) {
@@ -92,76 +89,52 @@ func (c *conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx
 		return nil, err
 	}
 	c.tx = tx
-	return tx, nil
+	return openTx{c}, nil
 }
 
 func (c *conn) beginTx(ctx context.Context, options sql.TxOptions) (transaction, error) {
+	if session, ok := ctx.Value(directKey{}).(*Session); ok {
+		return directTx{session}, nil
+	}
 	at, err := c.find(ctx)
-	if at.work != nil && at.session == nil {
-		if options.ReadOnly {
-			return c.beginOnPool(ctx, options, errReadOnly)
+	if at.work != nil {
+		if options.ReadOnly && at.session == nil {
+			c.usedByRequest = true
+			return c.beginOnPool(ctx, options, func(string) error { return ErrWouldWrite })
 		}
-		at, err = c.begin(ctx, at.work)
+		at, err = c.join(ctx, at)
 	}
 	switch {
 	case err != nil:
 		return nil, err
-	case at.session == nil && c.mustNotWrite(ctx):
-		return c.beginOnPool(ctx, options, errNoContext)
 	case at.session == nil:
-		return c.beginOnPool(ctx, options, nil)
+		return c.beginPlain(ctx, options)
 	}
-	tx := &joinedTx{conn: c, session: at.session}
-	err = at.session.Isolate(ctx, c.Dialect, options.Isolation)
-	if err == nil && !options.ReadOnly {
-		tx.savepoint, err = at.session.Savepoint(ctx, c.Dialect)
-	}
-	if at.outlived(err) {
+	tx, err := at.session.BeginTx(ctx, options)
+	if at.outlived(ctx, err) {
 		return c.beginTx(ctx, options)
 	}
 	return tx, err
 }
 
-// joinedTx is a transaction inside the request's. One that is read-only has
-// nothing to undo, so it has no savepoint, and holds up no other statement.
-type joinedTx struct {
-	conn      *conn
-	session   *Session
-	savepoint *Savepoint
+// openTx ends the transaction of a conn.
+type openTx struct{ conn *conn }
+
+func (t openTx) Commit() error   { return t.take().Commit() }
+func (t openTx) Rollback() error { return t.take().Rollback() }
+
+func (t openTx) take() transaction {
+	tx := t.conn.tx
+	t.conn.tx = nil
+	return tx
 }
 
-func (t *joinedTx) run(ctx context.Context, st Statement) (Output, error) {
-	if st.Effect = st.Dialect.Classify(st.Query); st.Effect == sqltext.Controls {
-		return Output{}, errControl
-	}
-	st.In, st.ReadOnly = t.savepoint, t.savepoint == nil
-	if st.ReadOnly && st.Effect >= sqltext.MovesSavepoint {
-		// It has nothing of its own to undo, and a real savepoint would undo the writes of others.
-		if strings.Contains(strings.TrimRight(st.Query, "; \t\r\n"), ";") {
-			return Output{}, errSavepointNotAlone
-		}
-		st.Query, st.Effect = "SELECT 1 WHERE 1 = 0", sqltext.Reads
-	}
-	return t.session.Run(ctx, st)
-}
-
-func (t *joinedTx) Commit() error   { return t.end((*Savepoint).Commit) }
-func (t *joinedTx) Rollback() error { return t.end((*Savepoint).Rollback) }
-
-func (t *joinedTx) end(how func(*Savepoint) error) error {
-	if t.conn.tx = nil; t.savepoint == nil {
-		return nil
-	}
-	return how(t.savepoint)
-}
-
-// PrepareContext keeps only the text, to be routed each time that it runs. Both
-// drivers cache what they have compiled. Outside a request the text is also
-// checked, so that a mistake in it still stops an app at start-up.
+// PrepareContext keeps only the text, to be routed each time that it runs. Outside
+// a request it also compiles it, so that a mistake still stops an app at start-up.
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
-	if at, err := c.find(ctx); err == nil && at.work == nil && c.tx == nil {
-		if err := c.check(ctx, query); err != nil {
-			return nil, err
+	if c.tx == nil {
+		if at, err := c.find(ctx); err == nil && at.work == nil {
+			return stmt{c, query}, c.compile(ctx, query)
 		}
 	}
 	return stmt{c, query}, nil
@@ -194,7 +167,7 @@ func (*conn) CheckNamedValue(*driver.NamedValue) error { return nil }
 
 // IsValid is how database/sql tells a connection that its user is done with it.
 func (c *conn) IsValid() bool {
-	c.release()
+	c.giveBack()
 	return true
 }
 
@@ -202,6 +175,6 @@ func (c *conn) IsValid() bool {
 func (*conn) ResetSession(context.Context) error { return nil }
 
 func (c *conn) Close() error {
-	c.release()
+	c.giveBack()
 	return nil
 }

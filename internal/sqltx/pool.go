@@ -1,25 +1,39 @@
 package sqltx
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
-	"io"
+	"time"
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/sqltext"
+	"github.com/idemkit/idemkit/internal/txctx"
 )
 
-// readAhead is how many rows a statement that may write must give before it counts
-// as a read. If it tries to write after that, it fails. A shorter result frees
-// its connection at once.
-const readAhead = 1000
+// This file is a [conn] on the store's ordinary pool.
 
-// acquire gives c a real connection. It keeps that until its user is done, so the
-// statements of a [sql.Conn] share their settings, temporary tables and locks.
-func (c *conn) acquire(ctx context.Context) (err error) {
+var errConnChanged = errors.New("idemkit: this sql.Conn has a setting, a temporary table or a BEGIN that the request's " +
+	"transaction, which is on another connection, would lack: make that change inside the middleware and with the " +
+	"request's context, or give this statement core.Outside")
+
+// rowsToProveRead is how many rows a statement that may write must give before it
+// counts as a read. If it tries to write after that, it fails. A shorter result
+// frees its connection at once.
+const rowsToProveRead = 1000
+
+// borrowed is a real connection. A conn keeps it until its user is done, so that
+// the statements of a [sql.Conn] share their settings, temporary tables and locks.
+type borrowed struct {
+	real       *sql.Conn
+	statements int
+	traces     Traces
+	// tuned says that a pragma has changed it, in a way that no statement's result depends on.
+	tuned         bool
+	usedByRequest bool
+}
+
+func (c *conn) borrow(ctx context.Context) (err error) {
 	if c.real != nil {
 		return nil
 	}
@@ -32,24 +46,48 @@ func (c *conn) acquire(ctx context.Context) (err error) {
 	return err
 }
 
-func (c *conn) release() {
-	if c.real != nil {
-		_ = c.real.Close() // It fails only if a broken connection has closed itself.
-		c.real = nil
+// note comes before each statement on the real connection.
+func (c *conn) note(ctx context.Context, text sqltext.Query) {
+	c.statements++
+	if work := txctx.From(ctx); work != nil && work.MayJoin(c.db) {
+		c.usedByRequest = true
 	}
+	if text.Effect == sqltext.StaysOnPool && len(text.Settings) > 0 {
+		c.tuned = true
+		return
+	}
+	text.ChangesConnection = text.ChangesConnection || text.Effect == sqltext.Controls
+	c.traces.Add(text)
+}
+
+// giveBack returns the real connection to its pool, unless a request has changed it.
+func (c *conn) giveBack() {
+	if c.real != nil {
+		if c.usedByRequest && (c.tuned || c.traces.changed || c.traces.calls != nil) {
+			ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+			defer cancel()
+			if c.tuned || c.traces.Remain(ctx, c.Dialect, c.real) {
+				Discard(ctx, c.Dialect, c.real)
+			}
+		} else if c.traces.changed && c.statements == 1 {
+			c.warnOfLoneSetting()
+		}
+		_ = c.real.Close() // It fails only for a connection that is closed already.
+	}
+	c.borrowed = borrowed{}
 }
 
 // Ping implements [driver.Pinger].
 func (c *conn) Ping(ctx context.Context) error {
-	if err := c.acquire(ctx); err != nil {
+	if err := c.borrow(ctx); err != nil {
 		return err
 	}
 	return c.real.PingContext(ctx)
 }
 
-// check compiles a query, to learn of any mistake in it.
-func (c *conn) check(ctx context.Context, query string) error {
-	if err := c.acquire(ctx); err != nil {
+// compile learns of any mistake in a query. It leaves out a pragma, which SQLite would act on.
+func (c *conn) compile(ctx context.Context, query string) error {
+	if err := c.borrow(ctx); err != nil || c.Dialect.Read(query).ChangesConnection {
 		return err
 	}
 	prepared, err := c.real.PrepareContext(ctx, query)
@@ -60,193 +98,158 @@ func (c *conn) check(ctx context.Context, query string) error {
 }
 
 // runPlain runs a statement that joins nothing.
-func (c *conn) runPlain(ctx context.Context, st Statement) (Output, error) {
+func (c *conn) runPlain(ctx context.Context, st Statement) (output, error) {
+	if c.warnOfNoContext(ctx, st.Text.Effect >= sqltext.Joins) {
+		c.usedByRequest = true
+	}
 	if c.mustNotWrite(ctx) {
-		st.Effect = c.Dialect.Classify(st.Query)
 		out, err := c.readOnPool(ctx, st, false)
-		if RefusedWrite(err) {
-			err = errNoContext(st.Query)
+		if refusedWrite(err) {
+			err = errNoContext(st.SQL)
 		}
 		return out, err
 	}
-	if err := c.acquire(ctx); err != nil {
-		return Output{}, err
+	if err := c.borrow(ctx); err != nil {
+		return output{}, err
 	}
-	return send(ctx, c.real, st, unchanged)
+	return c.send(ctx, c.real, st, unchanged)
 }
 
-// readOnPool runs a statement unless it writes, which [RefusedWrite] then tells from
-// its error. One that could hide the refusal of a write does not run either.
-func (c *conn) readOnPool(ctx context.Context, st Statement, canJoin bool) (out Output, err error) {
-	if st.Effect >= sqltext.Writes {
-		return Output{}, ErrWouldWrite
+// readOnPool runs a statement unless it writes, which [refusedWrite] then tells from
+// its error. With canJoin, the same goes for one that belongs in the request's transaction.
+func (c *conn) readOnPool(ctx context.Context, st Statement, canJoin bool) (out output, err error) {
+	if st.Text.Effect >= sqltext.Writes {
+		return output{}, ErrWouldWrite
 	}
+	mayWrite := st.Text.Effect == sqltext.MayWrite
 	if c.real == nil {
 		defer func() {
-			rows, _ := out.Rows.(*Rows)
-			if RefusedWrite(err) || canJoin && st.Effect == sqltext.MayWrite && rows != nil && rows.Ended() {
-				c.release() // A transaction that begins next may need it.
+			if refusedWrite(err) || canJoin && mayWrite && out.rows != nil && out.rows.ended() {
+				c.giveBack() // A transaction that begins next may need the connection.
 			}
 		}()
 	}
-	if err := c.acquire(ctx); err != nil {
-		return Output{}, err
+	if err := c.borrow(ctx); err != nil {
+		return output{}, err
 	}
-	if st.Effect, err = c.ask(ctx, st); err != nil {
-		return Output{}, err
-	} else if st.Effect == sqltext.Reads {
-		return send(ctx, c.real, st, unchanged)
-	}
-	if c.Dialect.Conceals != nil {
-		if conceals, err := c.Dialect.Conceals(ctx, c.real, st.Query); err != nil || conceals {
-			return Output{}, cmp.Or(err, ErrWouldWrite)
+	if mayWrite || len(st.Text.Calls) > 0 {
+		if st.Text, err = askOn(ctx, c.Dialect, c.real, st); err != nil {
+			return output{}, err
 		}
+	}
+	switch effect := st.Text.Effect; {
+	case effect == sqltext.Writes, effect == sqltext.Joins && canJoin:
+		return output{}, ErrWouldWrite
+	case c.Dialect.Server == nil:
+		return c.send(ctx, c.real, st, unchanged)
 	}
 	return c.tryReadOnly(ctx, st)
 }
 
-// ask learns the effect of a statement without running it, if the database can
-// tell. It fails for a write.
-func (c *conn) ask(ctx context.Context, st Statement) (effect sqltext.Effect, err error) {
-	if effect = st.Effect; effect == sqltext.MayWrite && c.Dialect.Ask != nil {
-		err = c.real.Raw(func(raw any) (err error) {
-			effect, err = c.Dialect.Ask(ctx, raw.(Conn), st.Query)
-			return err
-		})
-	}
-	if err == nil && effect == sqltext.Writes {
-		err = ErrWouldWrite
-	}
-	return effect, err
-}
-
 // tryReadOnly runs a statement in a read-only transaction of its own, where the database refuses any write.
-func (c *conn) tryReadOnly(ctx context.Context, st Statement) (Output, error) {
+func (c *conn) tryReadOnly(ctx context.Context, st Statement) (out output, err error) {
 	tx, err := c.real.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
 	if err != nil {
-		return Output{}, err
+		return output{}, err
 	}
-	if !st.WantsRows {
-		// After a panic, as in an argument's Value method, release would wait for tx for ever.
-		defer func() { _ = tx.Rollback() }()
-	}
-	out, err := send(ctx, tx, st, func(err error) error {
+	defer func() {
+		if out.rows == nil { // After a panic, as in an argument's Value method, giveBack would wait for tx for ever.
+			_ = tx.Rollback()
+		}
+	}()
+	out, err = c.send(ctx, tx, st, func(err error) error {
 		if err != nil {
 			_ = tx.Rollback()
 			return err
 		}
 		return tx.Commit() // A rollback would undo a SET.
 	})
-	if rows, ok := out.Rows.(*Rows); ok {
-		if err := rows.Fill(readAhead); err != nil {
-			return Output{}, err
-		}
+	if out.rows != nil {
+		err = out.rows.readAhead(rowsToProveRead)
 	}
 	return out, err
 }
 
 func unchanged(err error) error { return err }
 
-// send runs a statement on db, and calls end when that is done with it.
-func send(ctx context.Context, db core.DBTX, st Statement, end func(error) error) (Output, error) {
+// send runs a statement on db, which is on the real connection, and calls end when that is done with it.
+func (c *conn) send(ctx context.Context, db core.DBTX, st Statement, end func(error) error) (output, error) {
+	c.note(ctx, st.Text)
 	args := make([]any, len(st.Args))
 	for i, arg := range st.Args {
-		if args[i] = arg.Value; arg.Name != "" {
+		args[i] = arg.Value
+		if arg.Name != "" {
 			args[i] = sql.Named(arg.Name, arg.Value)
 		}
 	}
-	if !st.WantsRows {
-		result, err := db.ExecContext(ctx, st.Query, args...)
-		return Output{Result: result}, end(err)
+	if !st.wantsRows {
+		result, err := db.ExecContext(ctx, st.SQL, args...)
+		return output{result: result}, end(err)
 	}
-	rows, err := db.QueryContext(ctx, st.Query, args...)
+	source, err := db.QueryContext(ctx, st.SQL, args...)
 	if err != nil {
-		return Output{}, end(err)
+		return output{}, end(err)
 	}
-	names, err := rows.Columns()
+	names, err := source.Columns()
 	if err != nil {
-		return Output{}, end(errors.Join(err, rows.Close()))
+		return output{}, end(errors.Join(err, source.Close()))
 	}
-	return Output{Rows: NewRows(&poolRows{rows: rows, names: names}, end)}, nil
-}
-
-// poolRows makes a driver's rows of the ordinary pool's.
-type poolRows struct {
-	rows    *sql.Rows
-	names   []string
-	targets []any
-}
-
-func (r *poolRows) Columns() []string { return r.names }
-func (r *poolRows) Close() error      { return r.rows.Close() }
-
-func (r *poolRows) Next(dest []driver.Value) error {
-	if !r.rows.Next() {
-		return cmp.Or(r.rows.Err(), io.EOF)
-	}
-	r.targets = r.targets[:0]
-	for i := range dest {
-		r.targets = append(r.targets, (*any)(&dest[i]))
-	}
-	return r.rows.Scan(r.targets...)
-}
-
-// Describe gives [Rows] the column types.
-func (r *poolRows) Describe() []Column {
-	types, _ := r.rows.ColumnTypes() // Next reports the error.
-	columns := make([]Column, len(types))
-	for i, t := range types {
-		c := &columns[i]
-		c.DatabaseType, c.ScanType = t.DatabaseTypeName(), t.ScanType()
-		c.Length, c.HasLength = t.Length()
-		c.Precision, c.Scale, c.HasPrecision = t.DecimalSize()
-		c.Nullable, c.HasNullable = t.Nullable()
-	}
-	return columns
+	return output{rows: newRows(&poolRows{Rows: source, names: names}, c.Dialect, end)}, nil
 }
 
 // poolTx is a transaction of the ordinary pool.
 type poolTx struct {
+	*sql.Tx
 	conn *conn
-	tx   *sql.Tx
 	// refuse, if set, returns the error for a query that writes.
 	refuse func(query string) error
 }
 
+// beginPlain begins a transaction that joins nothing.
+func (c *conn) beginPlain(ctx context.Context, options sql.TxOptions) (transaction, error) {
+	if c.warnOfNoContext(ctx, !options.ReadOnly) {
+		c.usedByRequest = true
+	}
+	if c.mustNotWrite(ctx) {
+		return c.beginOnPool(ctx, options, errNoContext)
+	}
+	return c.beginOnPool(ctx, options, nil)
+}
+
 func (c *conn) beginOnPool(ctx context.Context, options sql.TxOptions, refuse func(string) error) (transaction, error) {
-	if err := c.acquire(ctx); err != nil {
+	if err := c.borrow(ctx); err != nil {
 		return nil, err
 	}
 	options.ReadOnly = options.ReadOnly || refuse != nil
 	tx, err := c.real.BeginTx(ctx, &options)
-	return &poolTx{c, tx, refuse}, err
+	c.note(ctx, sqltext.Query{})
+	return poolTx{tx, c, refuse}, err
 }
 
-func (t *poolTx) run(ctx context.Context, st Statement) (Output, error) {
+func (t poolTx) run(ctx context.Context, st Statement) (_ output, err error) {
+	c := t.conn
+	st.Text = c.Dialect.Read(st.SQL)
 	if t.refuse == nil {
-		return send(ctx, t.tx, st, unchanged)
+		return c.send(ctx, t.Tx, st, unchanged)
 	}
-	explain := func(err error) error {
-		if RefusedWrite(err) {
-			return t.refuse(st.Query)
+	if c.Dialect.Server == nil && st.Text.Effect == sqltext.MayWrite { // SQLite lets a read-only transaction write.
+		if st.Text, err = askOn(ctx, c.Dialect, c.real, st); err != nil {
+			return output{}, err
+		}
+	}
+	if st.Text.Effect == sqltext.Writes {
+		return output{}, t.refuse(st.SQL)
+	}
+	return c.send(ctx, t.Tx, st, func(err error) error {
+		if refusedWrite(err) {
+			return t.refuse(st.SQL)
 		}
 		return err
-	}
-	st.Effect = st.Dialect.Classify(st.Query)
-	if _, err := t.conn.ask(ctx, st); err != nil { // SQLite would let a read-only transaction write.
-		return Output{}, explain(err)
-	}
-	return send(ctx, t.tx, st, explain)
+	})
 }
 
-func (t *poolTx) Commit() error {
-	t.conn.tx = nil
-	return t.tx.Commit()
-}
-
-func (t *poolTx) Rollback() error {
-	t.conn.tx = nil
-	if err := t.tx.Rollback(); !errors.Is(err, sql.ErrTxDone) { // The same context ends both transactions.
+func (t poolTx) Rollback() error {
+	if err := t.Tx.Rollback(); !errors.Is(err, sql.ErrTxDone) { // The same context ends both transactions.
 		return err
 	}
 	return nil

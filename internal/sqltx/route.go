@@ -1,9 +1,3 @@
-// Package sqltx is the *sql.DB behind both SQL stores' JoinedDB. It is a
-// database/sql driver that sends each statement, by its context, either to the
-// transaction of a request, step or Do, or to the store's ordinary pool.
-//
-// route.go decides where a context belongs, conn.go acts on that, and pool.go is
-// the ordinary pool's side. The transaction's side is [Session].
 package sqltx
 
 import (
@@ -12,6 +6,8 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"log/slog"
+	"sync"
 
 	"github.com/idemkit/idemkit/internal/txctx"
 )
@@ -22,37 +18,39 @@ var errRolledBack = errors.New("idemkit: this context belongs to a request, step
 // Config is a store, as its JoinedDB sees it.
 type Config struct {
 	// Pool serves whatever does not join.
-	Pool *sql.DB
-	// Lender makes the store's sessions.
+	Pool    *sql.DB
 	Lender  *Lender
 	Dialect *Dialect
+	// Logger receives the warnings of warn.go.
+	Logger *slog.Logger
 	// RequireContext refuses a write that is neither joined nor under core.Outside.
 	RequireContext bool
 	// CheckReachable, if set, fails for a context under which Pool can have no free connection.
 	CheckReachable func(context.Context) error
 }
 
-// OpenJoined returns the joined pool. Closing it leaves c.Pool open.
+// OpenJoined returns a store's JoinedDB. Closing it leaves c.Pool open.
 func OpenJoined(c Config) *sql.DB {
-	c.Lender.Dialect = c.Dialect
-	r := &router{Config: c}
-	r.db = sql.OpenDB(r)
-	r.db.SetMaxIdleConns(256) // An idle one holds no real connection.
-	return r.db
+	c.Lender.dialect = c.Dialect
+	p := &joinedPool{Config: c}
+	p.db = sql.OpenDB(p)
+	p.db.SetMaxIdleConns(idleConns)
+	return p.db
 }
 
-// router is the [driver.Connector].
-type router struct {
+// joinedPool is the [driver.Connector] of db.
+type joinedPool struct {
 	Config
-	db *sql.DB
+	db     *sql.DB
+	warned sync.Map // the warnings that have been logged
 }
 
-func (r *router) Connect(context.Context) (driver.Conn, error) { return &conn{router: r}, nil }
+func (p *joinedPool) Connect(context.Context) (driver.Conn, error) { return &conn{joinedPool: p}, nil }
 
 // Driver is the real one, by which some libraries choose their SQL.
-func (r *router) Driver() driver.Driver { return r.Pool.Driver() }
+func (p *joinedPool) Driver() driver.Driver { return p.Pool.Driver() }
 
-// place is where a statement belongs. With neither field set, that is the plain pool.
+// place is where a statement belongs. With neither field set, that is the ordinary pool.
 type place struct {
 	// work is set if a write would join its transaction.
 	work txctx.Work
@@ -61,14 +59,14 @@ type place struct {
 }
 
 // find returns the place of ctx, and begins nothing.
-func (r *router) find(ctx context.Context) (place, error) {
+func (p *joinedPool) find(ctx context.Context) (place, error) {
 	work := txctx.From(ctx)
-	if work == nil || txctx.IsOutside(ctx) || !work.MayJoin(r.db) {
+	if work == nil || txctx.IsOutside(ctx) || !work.MayJoin(p.db) {
 		return place{}, nil
 	}
 	switch phase, open := work.Transaction(ctx); phase {
 	case txctx.Open:
-		if session, ok := open.(*Session); ok && session.lender == r.Lender {
+		if session, ok := open.(*Session); ok && session.lender == p.Lender {
 			return place{work, session}, nil
 		}
 		return place{}, nil // It is another store's.
@@ -83,9 +81,10 @@ func (r *router) find(ctx context.Context) (place, error) {
 }
 
 // begin begins the transaction of work, and returns the place of ctx after that.
-func (r *router) begin(ctx context.Context, work txctx.Work) (place, error) {
+func (p *joinedPool) begin(ctx context.Context, work txctx.Work) (place, error) {
+	p.warnOfLimit()
 	err := work.Begin(ctx)
-	at, findErr := r.find(ctx)
+	at, findErr := p.find(ctx)
 	if findErr != nil || at.work == nil || at.session != nil {
 		return at, findErr
 	}
@@ -94,22 +93,20 @@ func (r *router) begin(ctx context.Context, work txctx.Work) (place, error) {
 
 // outlived reports whether err only says that the handler returned while a
 // statement was on its way to the session. The statement then needs a new place.
-func (p place) outlived(err error) bool {
+func (p place) outlived(ctx context.Context, err error) bool {
 	if !errors.Is(err, ErrEnded) {
 		return false
 	}
-	phase, _ := p.work.Transaction(context.Background())
+	phase, _ := p.work.Transaction(ctx)
 	return phase != txctx.Open
 }
 
-// mustNotWrite reports whether RequireContext forbids a write on the plain pool under ctx.
-func (r *router) mustNotWrite(ctx context.Context) bool {
-	return r.RequireContext && !txctx.IsOutside(ctx)
+// mustNotWrite reports whether RequireContext forbids a write on the ordinary pool under ctx.
+func (p *joinedPool) mustNotWrite(ctx context.Context) bool {
+	return p.RequireContext && !txctx.IsOutside(ctx)
 }
 
 func errNoContext(query string) error {
 	return fmt.Errorf("idemkit: Options.RequireContext refuses this write, which would commit on its own; "+
 		"give it, or its BeginTx, the context of an atomic request, step or Do, or one from core.Outside: %q", query)
 }
-
-func errReadOnly(string) error { return ErrWouldWrite }

@@ -3,98 +3,84 @@ package sqltx
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/groupcommit"
+	"github.com/idemkit/idemkit/internal/sqlstore"
 	"github.com/idemkit/idemkit/internal/txctx"
 )
 
-var (
-	// ErrEnded refuses a statement, before it has begun, once its session has ended.
-	ErrEnded = errors.New("idemkit: the request's transaction is over, and its rows and statements are closed")
-)
+// ErrEnded refuses a statement, before it has begun, once its session has ended.
+var ErrEnded = errors.New("idemkit: the request's transaction is over, and its rows and statements are closed")
 
-// Conn is what a session needs of a driver's connection.
-type Conn interface {
-	driver.ExecerContext
-	driver.QueryerContext
-	driver.ConnPrepareContext
-}
-
-// Session lends a connection, with a transaction open on it, to one handler. It
+// Session lends a connection, with a transaction open on it, to one request. It
 // takes the connection back on time whatever the handler does, which
 // database/sql alone cannot: unclosed rows can block its Rollback for ever.
 //
-// The handler's goroutine calls Await, and then the methods of
-// [core.Transaction]. One of the store's calls Host, and then Finish.
+//	the request's goroutine:  Await ......... statements ... Commit or Rollback ....... returns
+//	one of the store's:       BEGIN, Host ............................ returns, COMMIT, Finish
+//
 // Any number of goroutines may run statements; they take turns.
 type Session struct {
 	lender  *Lender
+	dialect *Dialect
 	work    txctx.Work
 	timeout time.Duration
-	proxy   proxyTx
 
-	started, finished chan struct{}
-	ending            chan Ending
-	ended             atomic.Bool
-	outcome           error
+	started  chan struct{} // closed by Host
+	decided  chan Decision // from the request to Host
+	finished chan struct{} // closed by Finish, once outcome is set
+	outcome  error
 
-	// Host sets these before the handler has the session.
+	// mu guards these four, and is never held while waiting.
+	mu       sync.Mutex
+	ended    bool
+	writes   []groupcommit.Write
+	tx       *sql.Tx // see sqlTx
+	cancelTx context.CancelFunc
+
+	// Host sets these before the request has the session. limit ends with the timeout.
 	conn  Conn
-	guard func(query string) error
+	admit func(Statement) error
 	limit context.Context
+	// conflicted says that a statement has failed to serialize.
+	conflicted atomic.Bool
 
 	// busy is a lock on conn and on the fields below. It is a channel so that a
 	// wait for it can end with a context.
-	busy       chan struct{}
-	reader     Reader        // the latest rows, which may still be reading from conn
-	prepared   []driver.Stmt // to be closed at the end
-	savepoints savepoints
-	used       bool  // a statement has run
-	err        error // why conn may no longer be used
+	busy      chan struct{}
+	result    OpenResult // the latest rows, which may still be reading from conn
+	inner     innerTxs
+	used      bool  // a statement has run
+	ranDirect bool  // one of core.Tx has
+	closed    error // why conn may no longer be used
 }
 
-// Reader is a result that occupies a session's connection while it is read.
-type Reader interface {
+// OpenResult is a result that occupies a session's connection while it is read.
+type OpenResult interface {
 	// Yield frees the connection for another statement, or says why it cannot.
 	Yield() error
 	// Abort frees the connection for good, and makes later reads fail with cause.
 	Abort(cause error) error
 }
 
-// Ending is what is to become of a session's writes.
-type Ending struct {
+// Decision is what is to become of a session's transaction.
+type Decision struct {
 	Commit bool
-	// Save, if set, belongs in the same commit.
-	Save *groupcommit.Write
+	// Writes are the store's own, in order, that belong in the same commit. If one
+	// of them is refused, nothing commits.
+	Writes []groupcommit.Write
 	// Err says why the session cannot commit.
 	Err error
 }
 
-// NewSession returns a session for the request whose context is ctx.
-func (l *Lender) NewSession(ctx context.Context, timeout time.Duration) (*Session, error) {
-	if l.closed.Load() {
-		return nil, core.ErrClosed
-	}
-	return &Session{
-		lender: l, work: txctx.From(ctx), timeout: timeout, busy: make(chan struct{}, 1),
-		started: make(chan struct{}), finished: make(chan struct{}), ending: make(chan Ending, 1),
-	}, nil
-}
-
-// Lender returns what made the session, and so tells whose store it belongs to.
-func (s *Session) Lender() *Lender { return s.lender }
-
-// Serves reports whether ctx belongs to the session's own request, step or Do, or
-// to one inside it.
-func (s *Session) Serves(ctx context.Context) bool {
-	return txctx.Within(ctx, s.work)
-}
+// Serves reports whether ctx belongs to the session's own request, or to work inside it.
+func (s *Session) Serves(ctx context.Context) bool { return txctx.Within(ctx, s.work) }
 
 // Await waits for the session's turn.
 func (s *Session) Await(ctx context.Context) (core.Transaction, error) {
@@ -107,90 +93,103 @@ func (s *Session) Await(ctx context.Context) (core.Transaction, error) {
 	case <-s.finished:
 		return nil, s.outcome
 	case <-ctx.Done():
-		s.ending <- Ending{}
+		s.decided <- Decision{}
 		return nil, ctx.Err()
 	}
+}
+
+// Add gives the session a write of the store's own, to be made if it commits.
+func (s *Session) Add(write groupcommit.Write) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended {
+		return ErrEnded
+	}
+	s.writes = append(s.writes, write)
+	return nil
 }
 
 // Commit implements [core.Transaction].
 func (s *Session) Commit(c *core.Claim, response []byte) error {
 	if c == nil {
-		return s.end(Ending{Commit: true})
+		return s.end(true)
 	}
-	save := groupcommit.NewWrite(groupcommit.Save, *c, response)
-	return s.end(Ending{Commit: true, Save: &save})
+	return s.end(true, groupcommit.NewWrite(groupcommit.Save, *c, response))
 }
 
 // CommitStep implements [core.StepTransaction].
 func (s *Session) CommitStep(c core.Claim, name string, payload []byte) error {
 	save := groupcommit.NewWrite(groupcommit.CommitStep, c, payload)
 	save.Name = name
-	return s.end(Ending{Commit: true, Save: &save})
+	return s.end(true, save)
 }
 
 // Rollback implements [core.Transaction].
-func (s *Session) Rollback() error { return s.end(Ending{}) }
+func (s *Session) Rollback() error { return s.end(false) }
 
 // end works once, as with a [sql.Tx], because callers defer a Rollback.
-func (s *Session) end(e Ending) error {
-	if s.ended.Swap(true) {
+func (s *Session) end(commit bool, last ...groupcommit.Write) error {
+	s.mu.Lock()
+	again := s.ended
+	s.ended = true // From here on, the fields under mu no longer change.
+	s.mu.Unlock()
+	if again {
 		return sql.ErrTxDone
 	}
-	s.ending <- e
+	if commit {
+		s.decided <- Decision{Commit: true, Writes: append(s.writes, last...)}
+	} else {
+		s.decided <- Decision{}
+	}
 	<-s.finished
-	s.proxy.close()
+	if s.cancelTx != nil {
+		s.cancelTx() // The Rollback of s.tx would wait for rows that were left in the middle of a scan.
+	}
 	return s.outcome
 }
 
-// Host lends conn until the handler is done or out of time, and closes what it
-// left open. guard is asked before each use, and given any new statement.
-func (s *Session) Host(conn Conn, guard func(query string) error) Ending {
+// Host lends conn until the request is done or out of time, and closes what it
+// left open. admit is asked before each use, with the app's statement or a zero one.
+func (s *Session) Host(conn Conn, admit func(Statement) error) Decision {
 	limit, cancel := context.WithTimeout(context.Background(), s.timeout)
 	defer cancel()
-	s.conn, s.guard, s.limit = conn, guard, limit
+	s.conn, s.admit, s.limit = conn, admit, limit
+	s.lender.lent.Add(1)
+	defer s.lender.lent.Add(-1)
 	close(s.started)
-	var e Ending
+	var decision Decision
 	select {
-	case e = <-s.ending:
+	case decision = <-s.decided:
 	case <-limit.Done():
 	}
 
 	s.busy <- struct{}{} // A statement that is under way ends with limit.
 	defer s.unlock()
-	s.err = ErrEnded
+	s.closed = ErrEnded
 	if limit.Err() != nil {
-		s.err, e = core.ErrTxTimeout, Ending{Err: core.ErrTxTimeout}
+		s.closed, decision = core.ErrTxTimeout, Decision{Err: core.ErrTxTimeout}
 	}
-	if err := s.closeLeftovers(); err != nil && e.Commit {
-		return Ending{Err: fmt.Errorf("close what the handler left open: %w", err)}
-	}
-	if e.Commit {
-		if err := s.rollBackOpenSavepoints(); err != nil {
-			return Ending{Err: err}
+	if s.result != nil {
+		if err := s.result.Abort(s.closed); err != nil && decision.Commit {
+			return Decision{Err: fmt.Errorf("close what the handler left open: %w", err)}
 		}
 	}
-	return e
+	if decision.Commit {
+		if err := s.rollBackOpenTxs(); err != nil {
+			return Decision{Err: err}
+		}
+	}
+	return decision
 }
 
-func (s *Session) closeLeftovers() (err error) {
-	if s.reader != nil {
-		err = s.reader.Abort(s.err)
-	}
-	for _, stmt := range s.prepared {
-		err = errors.Join(err, stmt.Close())
-	}
-	s.reader, s.prepared = nil, nil
-	return err
-}
-
-// Finish reports the outcome to the handler's side. Without a Host before it,
-// err says why the session could not begin.
+// Finish reports the outcome to the request. Without a Host before it, err says
+// why the session could not begin.
 func (s *Session) Finish(err error) {
 	s.outcome = err
 	close(s.finished)
 }
 
-// lock takes the connection, if the handler still has it.
+// lock takes the connection, if the request still has it. Any open rows must give way.
 func (s *Session) lock(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -203,59 +202,45 @@ func (s *Session) lock(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-s.limit.Done():
-			return s.pastLimit()
+			return s.Explain(ErrEnded)
 		}
 	}
-	err := s.err
+	err := s.closed
 	if err == nil {
-		err = s.pastLimit()
+		err = s.Explain(s.limit.Err())
+	}
+	if err == nil && s.result != nil {
+		err = s.result.Yield()
 	}
 	if err != nil {
 		s.unlock()
+		return err
 	}
-	return err
+	s.result = nil
+	return nil
 }
 
 func (s *Session) unlock() { <-s.busy }
 
-// enter is lock for a new statement, to which any open rows must give way.
-func (s *Session) enter(ctx context.Context) error {
-	if err := s.lock(ctx); err != nil || s.reader == nil {
-		return err
-	}
-	if err := s.reader.Yield(); err != nil {
-		s.unlock()
-		return err
-	}
-	s.reader = nil
-	return nil
-}
-
-// pastLimit says why the session's limit has ended, if it has.
-func (s *Session) pastLimit() error {
-	switch err := s.limit.Err(); {
+// Explain is given the outcome of each statement. It replaces the driver's words
+// for one that the timeout cut short, and notes a failure to serialize.
+func (s *Session) Explain(err error) error {
+	switch {
 	case err == nil:
-		return nil
-	case errors.Is(err, context.Canceled):
-		return s.err // Host has returned, so this no longer changes.
-	}
-	return core.ErrTxTimeout
-}
-
-// blame replaces the driver's words for a statement that the limit cut short.
-func (s *Session) blame(err error) error {
-	if err != nil && errors.Is(s.limit.Err(), context.DeadlineExceeded) {
+	case errors.Is(s.limit.Err(), context.DeadlineExceeded):
 		return core.ErrTxTimeout
+	case sqlstore.SQLState(err) == "40001":
+		s.conflicted.Store(true)
 	}
 	return err
 }
 
-// bound returns the context for a statement: the values of ctx and, if asked
-// for, its deadline, within the session's limit. A cancellation is not passed on,
-// because interrupting a write can cost other requests their transaction.
-func (s *Session) bound(ctx context.Context, keepDeadline bool) context.Context {
+// driverContext returns the context to give the driver for a statement: the values
+// of ctx and, if asked for, its deadline, within the session's limit. A cancellation
+// is not passed on, because interrupting a write can cost other requests their transaction.
+func (s *Session) driverContext(ctx context.Context, withDeadline bool) context.Context {
 	limit := s.limit
-	if deadline := s.deadline(ctx); keepDeadline && !deadline.IsZero() {
+	if deadline := s.deadline(ctx); withDeadline && !deadline.IsZero() {
 		var cancel context.CancelFunc
 		limit, cancel = context.WithDeadline(limit, deadline)
 		_ = cancel // Rows outlive this call; the end of the session releases it.

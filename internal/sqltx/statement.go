@@ -12,49 +12,50 @@ import (
 	"github.com/idemkit/idemkit/internal/sqltext"
 )
 
-// Statement is one call of Exec or Query on a session.
+var errControls = errors.New("idemkit: a statement must not end or begin the transaction of a request, step or Do, " +
+	"whose outcome decides: use BeginTx on JoinedDB(), a savepoint, or core.Outside")
+
+// Statement is one call of Exec or Query.
 type Statement struct {
-	Query string
+	SQL string
 	// Args are as the caller gave them. The session converts them for its driver.
 	Args []driver.NamedValue
-	// WantsRows tells Query from Exec.
-	WantsRows bool
-
-	// Dialect is set for a statement of JoinedDB, whose failure the transaction
-	// survives. One of core.Tx goes to the database as it is.
-	Dialect *Dialect
-	Effect  sqltext.Effect
-	// In is the savepoint that the statement belongs to, if any.
-	In *Savepoint
-	// ReadOnly makes a write fail in a way that [RefusedWrite] knows.
+	// Text is what the dialect has read from SQL.
+	Text sqltext.Query
+	// In is the app's own transaction that the statement belongs to, if any.
+	In *InnerTx
+	// ReadOnly makes a write fail in a way that [refusedWrite] knows.
 	ReadOnly bool
 
-	prepared driver.Stmt
+	wantsRows bool // tells Query from Exec
+	// direct marks a statement of core.Tx, which goes to the database as it is. One
+	// of JoinedDB has a [Bracket], so that the request can go on after it fails.
+	direct bool
 }
 
-// Output holds Rows for a statement that wants them, and otherwise a Result.
-type Output struct {
-	Result driver.Result
-	Rows   driver.Rows
+// output holds rows for a statement that wants them, and otherwise a result.
+type output struct {
+	result driver.Result
+	rows   *rows
 }
 
-// Run runs a statement in the session's transaction.
-func (s *Session) Run(ctx context.Context, st Statement) (out Output, err error) {
-	if st.Args, err = s.convert(st.Args); err != nil {
-		return Output{}, err
+// run runs a statement in the session's transaction.
+func (s *Session) run(ctx context.Context, st Statement) (output, error) {
+	if err := s.convert(st.Args); err != nil {
+		return output{}, err
 	}
-	if err := s.enter(ctx); err != nil {
-		return Output{}, err
+	if err := s.lock(ctx); err != nil {
+		return output{}, err
 	}
-	if s.savepoints.openBesides(st.In) {
-		return s.runAsGuest(ctx, st)
+	if s.inner.openBesides(st.In) {
+		return s.runBeside(ctx, st)
 	}
 	defer s.unlock()
-	return s.runOwn(ctx, st)
+	return s.runLocked(ctx, st)
 }
 
 // convert does for the session's driver what database/sql would.
-func (s *Session) convert(args []driver.NamedValue) ([]driver.NamedValue, error) {
+func (s *Session) convert(args []driver.NamedValue) error {
 	checker, _ := s.conn.(driver.NamedValueChecker)
 	for i := range args {
 		err := driver.ErrSkip
@@ -65,154 +66,165 @@ func (s *Session) convert(args []driver.NamedValue) ([]driver.NamedValue, error)
 			args[i].Value, err = driver.DefaultParameterConverter.ConvertValue(args[i].Value)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("sql: converting argument $%d type: %w", i+1, err)
+			return fmt.Errorf("sql: converting argument $%d type: %w", i+1, err)
 		}
 	}
-	return args, nil
+	return nil
 }
 
-// runOwn runs a statement that may have the connection, which is locked.
-func (s *Session) runOwn(ctx context.Context, st Statement) (Output, error) {
-	if err := s.guard(st.Query); err != nil {
-		return Output{}, err
+// accept comes before each statement of the app's, and may refuse it.
+func (s *Session) accept(st Statement) error {
+	if st.Text.Effect == sqltext.Controls {
+		return errControls
 	}
+	if err := s.admit(st); err != nil {
+		return err
+	}
+	s.used, s.ranDirect = true, s.ranDirect || st.direct && st.In == nil
 	if st.In != nil {
-		if err := st.In.admit(st.Effect); err != nil {
-			return Output{}, err
-		}
-		defer st.In.touch()
+		return st.In.accept(st)
 	}
-	s.used = true
-	if st.Dialect == nil {
-		return s.send(s.bound(ctx, true), st, s.blame)
-	}
-	return s.runShielded(ctx, st)
+	return nil
 }
 
-// runShielded runs a statement so that its failure or its deadline undoes only itself.
-func (s *Session) runShielded(ctx context.Context, st Statement) (_ Output, err error) {
-	hazards := Hazards{Effect: st.Effect, ReadOnly: st.ReadOnly, Limit: s.timeout}
+// runLocked runs a statement whose turn has come.
+func (s *Session) runLocked(ctx context.Context, st Statement) (_ output, err error) {
+	if err := s.accept(st); err != nil {
+		return output{}, err
+	}
+	defer st.In.touch()
+	if st.direct {
+		return s.send(s.driverContext(ctx, true), st, s.Explain)
+	}
+
+	var timeout time.Duration
 	deadline := s.deadline(ctx)
 	if !deadline.IsZero() {
-		hazards.Timeout = max(1, time.Until(deadline))
+		timeout = max(1, time.Until(deadline))
 	}
-	if st.Effect == sqltext.MayWrite && st.Dialect.Ask != nil && (st.ReadOnly || hazards.Timeout > 0) {
-		if hazards.Effect, err = st.Dialect.Ask(ctx, s.conn, st.Query); err != nil {
-			return Output{}, err
+	// SQLite would not refuse a write, and cannot safely interrupt one, so we must know beforehand.
+	if s.dialect.Server == nil && st.Text.Effect == sqltext.MayWrite && (st.ReadOnly || timeout > 0) {
+		if st.Text, err = s.dialect.Ask(ctx, s.conn, st); err != nil {
+			return output{}, err
 		}
 	}
-	if st.ReadOnly && hazards.Effect == sqltext.Writes {
-		return Output{}, ErrWouldWrite
+	if st.ReadOnly && st.Text.Effect == sqltext.Writes {
+		return output{}, ErrWouldWrite
 	}
-	var shield Shield
-	if hazards.Effect < sqltext.MovesSavepoint { // Releasing the shield's savepoint would release the caller's.
-		shield = st.Dialect.Shield(hazards)
+	var bracket Bracket
+	if st.Text.Effect < sqltext.MovesSavepoint { // Releasing the bracket's savepoint would release the app's.
+		bracket = s.dialect.Bracket(st, timeout)
 	}
-	if shield == (Shield{}) {
-		return s.send(s.bound(ctx, hazards.Effect == sqltext.Reads), st, s.blame)
+	if bracket == (Bracket{}) {
+		return s.send(s.driverContext(ctx, st.Text.Effect == sqltext.Reads), st, func(err error) error { return s.ran(st, err) })
 	}
-	if err := s.command(st.Dialect, shield.Before); err != nil {
-		return Output{}, err
+	return s.runInBracket(ctx, st, bracket, deadline)
+}
+
+// runInBracket runs a statement so that its failure, or its deadline, undoes only itself.
+func (s *Session) runInBracket(ctx context.Context, st Statement, bracket Bracket, deadline time.Time) (output, error) {
+	if err := s.command(bracket.Before); err != nil {
+		return output{}, err
 	}
-	out, err := s.send(s.bound(ctx, false), st, func(err error) error {
-		if late := !deadline.IsZero() && !time.Now().Before(deadline); late && err != nil {
+	writes := st.Text.Effect == sqltext.Writes
+	out, err := s.send(s.driverContext(ctx, false), st, func(err error) error {
+		switch late := !deadline.IsZero() && !time.Now().Before(deadline); {
+		case late && err != nil:
 			err = fmt.Errorf("%w: %w", context.DeadlineExceeded, err)
-		} else if late && hazards.Effect == sqltext.Writes {
+		case late && writes:
 			err = context.DeadlineExceeded
 		}
-		return s.lower(shield, st, err)
+		return s.ran(st, s.closeBracket(bracket, err))
 	})
-	if rows, ok := out.Rows.(*Rows); ok && (hazards.Effect == sqltext.Writes || st.ReadOnly) {
+	if out.rows != nil && (writes || st.ReadOnly) {
 		// Whether the statement holds must be known before its caller acts on a row.
-		if err := rows.Fill(math.MaxInt); err != nil {
-			return Output{}, err
+		if err := out.rows.readAhead(math.MaxInt); err != nil {
+			return output{}, err
 		}
 	}
 	return out, err
 }
 
-const queryCanceled = "57014"
-
-// lower ends a shield, once its statement has ended with err.
-func (s *Session) lower(shield Shield, st Statement, err error) error {
+// closeBracket follows a statement that ended with err, and returns its outcome.
+// On PostgreSQL the statement's own timeout is in force until the bracket has
+// closed, so it can cancel our commands too.
+func (s *Session) closeBracket(bracket Bracket, err error) error {
+	const queryCanceled = "57014"
 	if err == nil {
-		if err = s.command(st.Dialect, shield.Keep); err == nil {
+		err = s.command(bracket.OnSuccess)
+		if err == nil {
 			return nil
-		} else if sqlstore.SQLState(err) == queryCanceled { // Keep begins under the statement's own timeout.
+		} else if sqlstore.SQLState(err) == queryCanceled {
 			err = fmt.Errorf("%w: %w", context.DeadlineExceeded, err)
 		}
 	}
-	undoErr := s.command(st.Dialect, shield.Undo)
-	if sqlstore.SQLState(undoErr) == queryCanceled { // So may Undo. That error lifts the timeout.
-		undoErr = s.command(st.Dialect, shield.Undo)
+	undoErr := s.command(bracket.OnFailure)
+	if sqlstore.SQLState(undoErr) == queryCanceled { // That failure has lifted the timeout.
+		undoErr = s.command(bracket.OnFailure)
 	}
-	s.savepoints.spoil(undoErr)
-	if st.In != nil && st.Dialect.FailureAborts && (!st.ReadOnly || !RefusedWrite(err)) {
+	s.inner.forbidCommit(undoErr)
+	return err
+}
+
+// ran follows a statement of JoinedDB. On a PostgreSQL pool, a failure would abort the app's own transaction.
+func (s *Session) ran(st Statement, err error) error {
+	if err != nil && st.In != nil && s.dialect.Server != nil && (!st.ReadOnly || !refusedWrite(err)) {
 		st.In.failure = err
 	}
-	return s.blame(err)
+	return s.Explain(err)
 }
 
 // send hands a statement to the driver. It calls end once, when the driver is
 // done with the statement, which for rows is after the last.
-func (s *Session) send(ctx context.Context, st Statement, end func(error) error) (out Output, err error) {
-	var rows driver.Rows
-	switch {
-	case st.prepared != nil && st.WantsRows:
-		rows, err = st.prepared.(driver.StmtQueryContext).QueryContext(ctx, st.Args)
-	case st.prepared != nil:
-		out.Result, err = st.prepared.(driver.StmtExecContext).ExecContext(ctx, st.Args)
-	case st.WantsRows:
-		rows, err = s.conn.QueryContext(ctx, st.Query, st.Args)
-	default:
-		out.Result, err = s.conn.ExecContext(ctx, st.Query, st.Args)
+func (s *Session) send(ctx context.Context, st Statement, end func(error) error) (output, error) {
+	if !st.wantsRows {
+		result, err := s.conn.ExecContext(ctx, st.SQL, st.Args)
+		return output{result: result}, end(err)
 	}
-	if err != nil || !st.WantsRows {
-		return out, end(err)
+	source, err := s.conn.QueryContext(ctx, st.SQL, st.Args)
+	if err != nil {
+		return output{}, end(err)
 	}
-	buffered := NewRows(rows, end)
-	s.reader = buffered
-	return Output{Rows: buffered}, nil
+	rows := newRows(source, s.dialect, end)
+	s.result = rows
+	return output{rows: rows}, nil
 }
 
 // command runs SQL of our own, such as a SAVEPOINT.
-func (s *Session) command(d *Dialect, command string) error {
+func (s *Session) command(command string) error {
 	ctx := context.Background() // With any other, SQLite's driver starts a goroutine.
-	if d.Remote {
+	if s.dialect.Server != nil {
 		ctx = s.limit
 	}
-	err := s.guard("")
+	err := s.admit(Statement{})
 	if err == nil {
 		_, err = s.conn.ExecContext(ctx, command, nil)
 	}
-	return s.blame(err)
+	return s.Explain(err)
 }
 
 // Conn returns the driver's connection, to be used only inside [Session.Raw].
 func (s *Session) Conn() Conn { return s.conn }
 
-// Raw lends the connection for one call, which sends queries and counts as a write.
-// It belongs to the savepoint in, or with nil to none.
-// call is given a context within the session's limit, and returns its result if
-// that goes on reading from the connection.
-func (s *Session) Raw(ctx context.Context, in *Savepoint, queries []string, call func(context.Context) (Reader, error)) (err error) {
-	if err := s.enterInTurn(ctx, in); err != nil {
+// Raw lends the connection for one call, which sends these queries in the app's
+// transaction in, or with nil in none. It counts as a write that cannot be repeated.
+// call returns its result if that goes on reading from the connection.
+func (s *Session) Raw(ctx context.Context, in *InnerTx, statements []Statement, call func(context.Context) (OpenResult, error)) (err error) {
+	if err := s.lockForWrite(ctx, in); err != nil {
 		return err
 	}
 	defer s.unlock()
-	for _, query := range queries {
-		if err := s.guard(query); err != nil {
+	if len(statements) == 0 {
+		statements = []Statement{{}}
+	}
+	for _, st := range statements {
+		st.Text, st.In, st.direct, st.wantsRows = s.dialect.Read(st.SQL), in, true, true
+		if err := s.accept(st); err != nil {
 			return err
 		}
-		if in != nil && len(in.guests.writes) > 0 && s.savepoints.dialect.Classify(query) == sqltext.RollsBackTo {
-			s.savepoints.spoil(errGuestUndone)
-		}
 	}
-	if in != nil {
-		defer in.touch()
-	}
-	s.used = true
-	s.savepoints.note(in, nil)
-	s.reader, err = call(s.bound(ctx, true))
-	return s.blame(err)
+	defer in.touch()
+	s.inner.noteBeside(in, &besideWrite{observed: true})
+	s.result, err = call(s.driverContext(ctx, true))
+	return s.Explain(err)
 }

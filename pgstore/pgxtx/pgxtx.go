@@ -7,6 +7,7 @@ package pgxtx
 
 import (
 	"context"
+	"database/sql/driver"
 	"errors"
 	"reflect"
 	"sync/atomic"
@@ -49,11 +50,11 @@ func From(ctx context.Context) (pgx.Tx, error) {
 	} else if !ok {
 		return nil, errNotPgx
 	}
-	driver, ok := session.Conn().(interface{ Conn() *pgx.Conn })
+	stdlib, ok := session.Conn().(interface{ Conn() *pgx.Conn })
 	if !ok {
 		return nil, errNotPgx
 	}
-	return &tx{session: session, conn: driver.Conn()}, nil
+	return &tx{session: session, conn: stdlib.Conn()}, nil
 }
 
 // tx makes each call in the session's turn, because the store takes the
@@ -64,37 +65,45 @@ type tx struct {
 	// outer is what t was begun on. It is nil for the request's transaction itself.
 	outer *tx
 	// savepoint is that of the outermost Begin, and name that of a Begin inside it.
-	savepoint *sqltx.Savepoint
+	savepoint *sqltx.InnerTx
 	name      string
 	closed    atomic.Bool
 }
 
 // use runs call, which returns its result if that is still open.
-func (t *tx) use(ctx context.Context, call func(context.Context) (sqltx.Reader, error), queries ...string) error {
+func (t *tx) use(ctx context.Context, call func(context.Context) (sqltx.OpenResult, error), statements ...sqltx.Statement) error {
 	if t.isClosed() {
 		return pgx.ErrTxClosed
 	}
-	return t.session.Raw(ctx, t.savepoint, queries, call)
+	return t.session.Raw(ctx, t.savepoint, statements, call)
+}
+
+func statement(sql string, args []any) sqltx.Statement {
+	st := sqltx.Statement{SQL: sql, Args: make([]driver.NamedValue, len(args))}
+	for i, arg := range args {
+		st.Args[i].Value = arg
+	}
+	return st
 }
 
 func (t *tx) Exec(ctx context.Context, sql string, args ...any) (tag pgconn.CommandTag, err error) {
-	err = t.use(ctx, func(ctx context.Context) (_ sqltx.Reader, err error) {
+	err = t.use(ctx, func(ctx context.Context) (_ sqltx.OpenResult, err error) {
 		tag, err = t.conn.Exec(ctx, sql, args...)
 		return nil, err
-	}, sql)
+	}, statement(sql, args))
 	return tag, err
 }
 
 func (t *tx) Prepare(ctx context.Context, name, sql string) (description *pgconn.StatementDescription, err error) {
-	err = t.use(ctx, func(ctx context.Context) (_ sqltx.Reader, err error) {
+	err = t.use(ctx, func(ctx context.Context) (_ sqltx.OpenResult, err error) {
 		description, err = t.conn.Prepare(ctx, name, sql)
 		return nil, err
-	}, sql)
+	}, statement(sql, nil))
 	return description, err
 }
 
 func (t *tx) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, source pgx.CopyFromSource) (copied int64, err error) {
-	err = t.use(ctx, func(ctx context.Context) (_ sqltx.Reader, err error) {
+	err = t.use(ctx, func(ctx context.Context) (_ sqltx.OpenResult, err error) {
 		copied, err = t.conn.CopyFrom(ctx, table, columns, source)
 		return nil, err
 	})
@@ -103,14 +112,14 @@ func (t *tx) CopyFrom(ctx context.Context, table pgx.Identifier, columns []strin
 
 func (t *tx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
 	var r *rows
-	err := t.use(ctx, func(ctx context.Context) (sqltx.Reader, error) {
+	err := t.use(ctx, func(ctx context.Context) (sqltx.OpenResult, error) {
 		inner, err := t.conn.Query(ctx, sql, args...)
 		if err != nil {
 			return nil, err
 		}
-		r = &rows{Rows: inner, owner: true, result: &result{close: func() error { inner.Close(); return inner.Err() }}}
+		r = &rows{Rows: inner, owner: true, result: &result{close: func() error { inner.Close(); return t.session.Explain(inner.Err()) }}}
 		return r.result, nil
-	}, sql)
+	}, statement(sql, args))
 	if err != nil {
 		return failedRows(err), err
 	}
@@ -126,16 +135,16 @@ func (t *tx) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 	if refused := pgx.FailedBatchResults(b, errBatchBegins); refused.Tx() != nil { // Only such a batch has one.
 		return refused
 	}
-	queries := make([]string, b.Len())
+	statements := make([]sqltx.Statement, b.Len())
 	for i, queued := range b.QueuedQueries {
-		queries[i] = queued.SQL
+		statements[i] = statement(queued.SQL, queued.Arguments)
 	}
 	var sent *batch
-	err := t.use(ctx, func(ctx context.Context) (sqltx.Reader, error) {
+	err := t.use(ctx, func(ctx context.Context) (sqltx.OpenResult, error) {
 		inner := t.conn.SendBatch(ctx, b)
-		sent = &batch{inner, &result{close: inner.Close}}
+		sent = &batch{inner, &result{close: func() error { return t.session.Explain(inner.Close()) }}}
 		return sent.result, nil
-	}, queries...)
+	}, statements...)
 	if err != nil {
 		return pgx.FailedBatchResults(b, err)
 	}

@@ -23,7 +23,7 @@ type result struct {
 	err   error
 }
 
-// Yield implements sqltx.Reader.
+// Yield implements sqltx.OpenResult.
 func (r *result) Yield() error {
 	if !r.mu.TryLock() { // The caller may be a callback of these very results.
 		return errBusy
@@ -35,7 +35,7 @@ func (r *result) Yield() error {
 	return nil
 }
 
-// Abort implements sqltx.Reader.
+// Abort implements sqltx.OpenResult.
 func (r *result) Abort(cause error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()

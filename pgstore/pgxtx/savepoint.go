@@ -2,6 +2,7 @@ package pgxtx
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 
 	"github.com/jackc/pgx/v5"
@@ -12,7 +13,7 @@ import (
 func (t *tx) Begin(ctx context.Context) (_ pgx.Tx, err error) {
 	inner := &tx{session: t.session, conn: t.conn, outer: t, savepoint: t.savepoint}
 	if t.outer == nil {
-		inner.savepoint, err = t.session.Savepoint(ctx, t.session.Lender().Dialect)
+		inner.savepoint, err = t.session.BeginTx(ctx, sql.TxOptions{})
 	} else {
 		inner.name = t.session.SavepointName()
 		_, err = t.Exec(ctx, "SAVEPOINT "+inner.name)
