@@ -1,6 +1,7 @@
 package sqlitestore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -30,7 +31,7 @@ func (s *Store) change(ctx context.Context, query string, args ...any) (changed 
 	}
 	err = s.writer.transact(true, func() error {
 		changed, err = sqlstore.Affected(s.writer.conn.ExecContext(ctx, query, numbered(nil, args)))
-		return err
+		return cmp.Or(err, ctx.Err()) // Once ctx has ended, glebarez's driver skips statements and reports success.
 	})
 	if err != nil {
 		return 0, err

@@ -9,36 +9,28 @@ import (
 	"log"
 	"os"
 	"os/exec"
-	"runtime"
 	"testing"
 	"time"
 
-	"github.com/mattn/go-sqlite3"
-
-	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 	"github.com/idemkit/idemkit/sqlitestore"
 )
 
-// What differs where a store can take no lock; see internal/wal/processlock.go.
-var afterItsStoreIsGone, unlessLocks = func() (core.State, int32) {
-	if runtime.GOOS == "linux" {
-		return core.Abandoned, 0
-	}
-	return core.Running, 1
-}()
+// HoldOffOuter implements [txctx.Work].
+func (lone) HoldOffOuter(*sql.DB) bool { return true }
 
 // TestMain is also the other process of a test, which claims a key and holds it
 // until its input ends.
 func TestMain(m *testing.M) {
+	sqlitestore.TestDriver = testdb.DriverName
 	path := os.Getenv("CHILD_DB")
 	if path == "" {
 		os.Exit(m.Run())
 	}
 	if name := os.Getenv("CHILD_DRIVER"); name != "" {
-		sql.Register(name, &sqlite3.SQLiteDriver{})
+		sql.Register(name, otherDriver{})
 	}
-	store, err := sqlitestore.Open(path, sqlitestore.Options{})
+	store, err := testdb.OpenSQLite(path, sqlitestore.Options{})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -93,11 +85,16 @@ func (c *child) exit() {
 }
 
 func TestASecondCopyOfSQLiteIsWarnedOf(t *testing.T) {
-	for driver, warned := range map[string]bool{"sqlite": true, "": false} {
-		c := claimInChild(t, string(testdb.SQLite(t)), "key", []string{"CHILD_DRIVER=" + driver})
+	// On the other drivers the name "sqlite" is that of the store's own copy.
+	warned := map[string]bool{"": false}
+	if testdb.Driver == "mattn" {
+		warned["sqlite"] = true
+	}
+	for name, want := range warned {
+		c := claimInChild(t, string(testdb.SQLite(t)), "key", []string{"CHILD_DRIVER=" + name})
 		c.kill()
-		if c.log.says("modernc.org/sqlite") != warned {
-			t.Errorf("with the driver %q, the log is:\n%s", driver, &c.log)
+		if c.log.says("a second copy of SQLite") != want {
+			t.Errorf("with the driver %q, the log is:\n%s", name, &c.log)
 		}
 	}
 }

@@ -1,13 +1,19 @@
 package sqlitestore
 
 import (
-	"context"
 	"time"
 )
 
-// OpenWithClock is Open on a wall clock that a test can step.
+// TestDriver is the name of the driver that the tests run on.
+var TestDriver string
+
+// OpenWithClock opens a store on a wall clock that a test can step.
 func OpenWithClock(path string, now func() time.Time) (*Store, error) {
-	return open(path, Options{}, func() int64 { return now().UnixMicro() })
+	from, err := driverSource(TestDriver, path)
+	if err != nil {
+		return nil, err
+	}
+	return open(from, Options{}, func() int64 { return now().UnixMicro() })
 }
 
 // Waiting is the number of transactions that wait for their turn.
@@ -16,8 +22,7 @@ func (s *Store) Waiting() int { return len(s.turns.waiting) }
 // SetPageLimit makes the disk seem full to the store's writer past that many pages.
 func (s *Store) SetPageLimit(pages string) error {
 	return s.writer.transact(false, func() error {
-		_, err := s.writer.conn.ExecContext(context.Background(), "PRAGMA max_page_count = "+pages, nil)
-		return err
+		return s.writer.conn.Run("PRAGMA max_page_count = " + pages)
 	})
 }
 

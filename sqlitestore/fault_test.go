@@ -229,6 +229,10 @@ func TestCloseUnderARunningHandler(t *testing.T) {
 		a.expect("key", want, 1)
 		a.logged("closed")
 		a.expect("other", "503", 1)
-		testdb.Expect(t, open(t, path, sqlitestore.Options{}), testdb.NewClaim("key"), afterItsStoreIsGone)
+		state := core.Abandoned
+		if testdb.Database(path).FollowsLease(t) {
+			state = core.Running
+		}
+		testdb.Expect(t, open(t, path, sqlitestore.Options{}), testdb.NewClaim("key"), state)
 	}
 }

@@ -82,7 +82,7 @@ func TestAFailedSyncHaltsEveryStoreOnTheFileUntilAllHaveClosed(t *testing.T) {
 	testdb.Count(t, store.DB(), `SELECT count(*) FROM orders`) // The app can still read.
 
 	testdb.Must(t, store.Close())
-	_, err = sqlitestore.Open(path, quiet)
+	_, err = testdb.OpenSQLite(path, quiet)
 	testdb.Names(t, err, "until every process that has the file open has stopped")
 	quiet.Operator = true
 	operator := open(t, path, quiet)

@@ -8,6 +8,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -18,7 +20,7 @@ import (
 
 func open(t *testing.T, path string, options sqlitestore.Options) *sqlitestore.Store {
 	t.Helper()
-	store, err := sqlitestore.Open(path, options)
+	store, err := testdb.OpenSQLite(path, options)
 	testdb.Must(t, err)
 	t.Cleanup(func() { testdb.Must(t, store.Close()) })
 	return store
@@ -31,7 +33,7 @@ func fresh(t *testing.T) (*sqlitestore.Store, string) {
 
 // outsider opens the file as another program would.
 func outsider(t *testing.T, path string) *sql.DB {
-	db, err := sql.Open("sqlite3", path+"?_txlock=immediate")
+	db, err := sql.Open(testdb.DriverName, testdb.DSN(path))
 	testdb.Must(t, err)
 	t.Cleanup(func() { testdb.Must(t, db.Close()) })
 	return db
@@ -84,7 +86,7 @@ func TestAFileThatCannotServeIsNamedAndLeftAlone(t *testing.T) {
 				c.prepare(t, path)
 			}
 			before := files(t, dir)
-			_, err := sqlitestore.Open(path, c.options)
+			_, err := testdb.OpenSQLite(path, c.options)
 			testdb.Names(t, err, c.cause)
 			if !maps.Equal(before, files(t, dir)) {
 				t.Error("the folder changed")
@@ -95,6 +97,17 @@ func TestAFileThatCannotServeIsNamedAndLeftAlone(t *testing.T) {
 	testdb.Names(t, err, "memstore")
 }
 
+func TestOpenDoesNotTakeADSNForANewFile(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, dsn := range []string{"app.db?_fk=true", "file:app.db", "file::memory:", "app.db?_auth_pass=hunter2"} {
+		_, err := sqlitestore.Open(dsn, sqlitestore.Options{})
+		testdb.Names(t, err, "OpenDriver")
+		if strings.Contains(err.Error(), "hunter2") || len(files(t, ".")) > 0 {
+			t.Errorf("%s: the error is %q, and the folder holds %d files", dsn, err, len(files(t, ".")))
+		}
+	}
+}
+
 func TestABuildWithoutCgoSaysSo(t *testing.T) {
 	if testing.Short() {
 		t.Skip("builds a program")
@@ -103,14 +116,20 @@ func TestABuildWithoutCgoSaysSo(t *testing.T) {
 	dir := t.TempDir()
 	cmd := exec.Command("go", "run", "./testdata/open", filepath.Join(dir, "app.db"))
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := cmd.CombinedOutput(); err == nil || !bytes.Contains(out, []byte("install a C compiler")) || len(files(t, dir)) > 0 {
+	if out, err := cmd.CombinedOutput(); err == nil || !bytes.Contains(out, []byte("OpenDriver")) || len(files(t, dir)) > 0 {
 		t.Errorf("%v: %s", err, out)
 	}
 }
 
 func TestAnyFileNameWorksAndIsPrivate(t *testing.T) {
 	for _, name := range []string{"my app.db", "what?mode=ro.db", "café#1.db", "100%25.db", "file:x.db"} {
+		if runtime.GOOS == "windows" {
+			t.Skip("Windows has no file modes, and refuses some of these names")
+		}
 		t.Chdir(t.TempDir())
+		if strings.ContainsAny(name, "?:") { // Open creates no file whose name looks like a DSN.
+			testdb.Must(t, os.WriteFile(name, nil, 0o600))
+		}
 		testdb.Finish(t, open(t, name, sqlitestore.Options{}), testdb.NewClaim("key"), []byte("answer"))
 		for _, suffix := range []string{"", "-wal", "-shm"} {
 			if info, err := os.Stat(name + suffix); err != nil || info.Mode() != 0o600 || info.Size() == 0 {

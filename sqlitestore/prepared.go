@@ -7,18 +7,21 @@ import (
 	"io"
 
 	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/sqlitestore/internal/anydriver"
 )
 
 // preparedConn is a connection for the store's own statements, which it keeps
 // prepared and runs without database/sql. One goroutine uses it at a time.
 type preparedConn struct {
-	conn       conn
-	statements map[string]stmt
+	conn       *anydriver.Conn
+	statements map[string]anydriver.Stmt
 	args       []driver.NamedValue
 	row        [6]driver.Value
 }
 
-func prepareOn(c conn) preparedConn { return preparedConn{conn: c, statements: map[string]stmt{}} }
+func prepareOn(c *anydriver.Conn) preparedConn {
+	return preparedConn{conn: c, statements: map[string]anydriver.Stmt{}}
+}
 
 func (p *preparedConn) close() error {
 	for _, s := range p.statements {
@@ -67,7 +70,7 @@ func (p *preparedConn) pragma(query string) (int64, error) {
 }
 
 // bind returns the prepared form of query, and leaves its arguments in p.args.
-func (p *preparedConn) bind(query string, args []driver.Value) (stmt, error) {
+func (p *preparedConn) bind(query string, args []driver.Value) (anydriver.Stmt, error) {
 	p.args = numbered(p.args, args)
 	if s, ok := p.statements[query]; ok {
 		return s, nil
@@ -76,8 +79,8 @@ func (p *preparedConn) bind(query string, args []driver.Value) (stmt, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.statements[query] = s.(stmt)
-	return s.(stmt), nil
+	p.statements[query] = s.(anydriver.Stmt)
+	return s.(anydriver.Stmt), nil
 }
 
 // numbered returns args as the driver takes them, reusing the memory of buffer.

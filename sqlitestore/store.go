@@ -2,7 +2,8 @@
 // the app's own. A response is on disk before its client sees a byte of it.
 //
 // Any number of processes on one machine may share the file; a network file
-// system will not do. The package needs cgo, and so a C compiler.
+// system will not do. [Open] needs cgo, and so a C compiler. [OpenDriver] runs on
+// the driver that the app has, which may need none.
 package sqlitestore
 
 import (
@@ -14,7 +15,6 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/singleflight"
 
@@ -22,10 +22,11 @@ import (
 	"github.com/idemkit/idemkit/internal/groupcommit"
 	"github.com/idemkit/idemkit/internal/sqlstore"
 	"github.com/idemkit/idemkit/internal/sqltx"
+	"github.com/idemkit/idemkit/internal/txctx"
 	"github.com/idemkit/idemkit/sqlitestore/internal/wal"
 )
 
-// Options configures [Open]. The zero value is the safe choice.
+// Options configures [Open] and [OpenDriver]. The zero value is the safe choice.
 type Options struct {
 	// Pragmas run on every connection, such as "PRAGMA recursive_triggers = ON".
 	// They cannot change the journal mode or the checkpoints, or weaken the sync.
@@ -41,7 +42,8 @@ type Options struct {
 	// statement, unless it joins a transaction or is under [core.Outside]. It is
 	// for tests and staging, where it finds the writes that pass no context.
 	RequireContext bool
-	// Logger receives the faults of background work. The default is [slog.Default].
+	// Logger receives the faults of background work, and the warning for a
+	// statement that has no context. The default is [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -72,7 +74,7 @@ type Options struct {
 // In the background, sweep.go removes expired records. Package wal keeps the log
 // short, tells a dead process from a live one, and halts the store after a failed sync.
 
-// Store is a [core.AtomicStore] and a [core.StepStore], safe for concurrent use.
+// Store is a [core.AtomicStore] and a [core.JobStore], safe for concurrent use.
 type Store struct {
 	logger *slog.Logger
 	now    func() int64 // microseconds since 1970
@@ -89,6 +91,8 @@ type Store struct {
 	lender       *sqltx.Lender
 	// The app can exhaust its pools, so the sweep and the operator read from their own.
 	app, joined, own *sql.DB
+	// tempDir holds the file that stands in for an in-memory database, if any.
+	tempDir string
 
 	// lastWasNew says that the latest claim found no record in its way.
 	lastWasNew atomic.Bool
@@ -102,16 +106,12 @@ type Store struct {
 	closing sync.Once
 }
 
-// Open opens the database at path, or creates it with mode 0600, and migrates
-// it. Its folder must exist. Our tables' names start with idemkit_.
-func Open(path string, options Options) (*Store, error) {
-	return open(path, options, func() int64 { return time.Now().UnixMicro() })
-}
-
-func open(path string, options Options, now func() int64) (*Store, error) {
+// open connects, and starts the store's goroutines.
+func open(from source, options Options, now func() int64) (*Store, error) {
 	s := &Store{logger: cmp.Or(options.Logger, slog.Default()), now: now}
-	if err := s.connect(path, options); err != nil {
-		return nil, fmt.Errorf("sqlitestore: open %q: %w", path, err)
+	if err := s.connect(from, options); err != nil {
+		_ = s.disconnect()
+		return nil, fmt.Errorf("sqlitestore: open %q: %w", cmp.Or(from.dsn.Path, ":memory:"), err)
 	}
 	s.queue, s.lookups = groupcommit.NewQueue(s.readClaim), groupcommit.NewQueue(nil)
 	s.turns.waiting = make(chan *sqltx.Session, groupcommit.MaxWaiting)
@@ -122,7 +122,8 @@ func open(path string, options Options, now func() int64) (*Store, error) {
 	s.working.Go(s.readQueued)
 	s.working.Go(s.lendInTurn)
 	if !options.Operator {
-		warnOfSecondSQLite(s.logger)
+		s.warnOfSecondSQLite(from.driver)
+		s.warnOfOldSQLite()
 		s.working.Go(func() { sqlstore.Sweep(ctx, s.logger, s.sweep) })
 		s.working.Go(func() { s.wal.CheckpointUntil(ctx, wal.Writers{Pause: s.gate.enter, Resume: s.gate.leave}) })
 	}
@@ -159,7 +160,7 @@ func (s *Store) DB() *sql.DB { return s.app }
 
 // Claim implements [core.Store].
 func (s *Store) Claim(ctx context.Context, c core.Claim) (core.Record, error) {
-	if s.gate.heldFor(ctx) {
+	if !s.holdOffOuter(ctx) || s.gate.heldFor(ctx) {
 		return core.Record{}, errInsideTransaction
 	}
 	write := groupcommit.NewWrite(groupcommit.Claim, c, nil)
@@ -176,6 +177,13 @@ func (s *Store) Claim(ctx context.Context, c core.Claim) (core.Record, error) {
 		s.lastWasNew.Store(isNew)
 	}
 	return result.Record, result.Err
+}
+
+// holdOffOuter keeps the request around ctx's own, if there is one, from taking the
+// writer before this claim is saved. It reports false if that is too late.
+func (s *Store) holdOffOuter(ctx context.Context) bool {
+	work := txctx.From(ctx)
+	return work == nil || work.HoldOffOuter(s.joined)
 }
 
 // Renew implements [core.Store].

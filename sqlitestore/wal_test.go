@@ -21,6 +21,10 @@ func TestWhatMustSurviveAPowerLossIsSyncedFirst(t *testing.T) {
 	testdb.Expect(t, other, freed, core.Claimed)
 	testdb.Finish(t, other, testdb.NewClaim("another process's"), []byte("answer"))
 	testdb.Must(t, other.SaveStep(ctx, freed, "theirs", []byte("result")))
+	var unlessLocks int32 // Without a process lock, a store cannot tell its own saves from another's.
+	if testdb.Database(path).FollowsLease(t) {
+		unlessLocks = 1
+	}
 	load := func(name string) func() {
 		return func() {
 			_, err := store.LoadStep(ctx, freed, name)

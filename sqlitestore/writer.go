@@ -1,15 +1,13 @@
 package sqlitestore
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/idemkit/idemkit/internal/groupcommit"
-	"github.com/idemkit/idemkit/internal/ownertoken"
+	"github.com/idemkit/idemkit/sqlitestore/internal/anydriver"
 	"github.com/idemkit/idemkit/sqlitestore/internal/wal"
 )
 
@@ -23,42 +21,31 @@ type writer struct {
 	saves   saves
 	now     func() int64
 
-	// sync is the PRAGMA synchronous of a durable commit, and level is the one in force.
-	sync, level string
+	// sync is the level of a durable commit.
+	sync anydriver.Sync
 	// lastEnd is when the latest transaction ended, and runStart is when the
 	// unbroken run of transactions began that it is part of; see letOthersIn.
 	lastEnd, runStart time.Time
 	// inUse keeps Close from closing the connection under a caller that writes on
 	// its own goroutine. It also guards Store.rewritten. Take it before the gate.
 	inUse sync.Mutex
-	// lost is set when SQLite rolls the open transaction back.
-	lost atomic.Bool
 }
 
 func newWriter(c connector, log *wal.Log, now func() int64) (*writer, error) {
-	raw, err := c.with(
-		"PRAGMA cache_size = -2048",  // KiB. More would cost: after a page split, a commit scans the cache.
+	conn, err := c.with(
+		waitForLocks,
 		"PRAGMA temp_store = MEMORY", // for savepoints
 		"PRAGMA secure_delete = ON",  // or free pages would keep what a purge must erase
 	).open()
 	if err != nil {
 		return nil, err
 	}
-	w := &writer{preparedConn: prepareOn(raw), gate: c.gate, wal: log, process: log.Lock(), now: now, sync: c.sync, level: c.sync}
-	raw.RegisterRollbackHook(func() { w.lost.Store(true) })
-	raw.RegisterCommitHook(func() int {
-		if w.gate.lentTo.Load() != nil {
-			return 1 // Refuses a handler's COMMIT, or its statement after a lost transaction.
-		}
-		return 0
-	})
-	// The read opens this connection's descriptor of the log.
-	_, err = raw.ExecContext(context.Background(), "SELECT 1 FROM idemkit_format; PRAGMA busy_timeout = 0", nil)
-	if err = errors.Join(err, raw.RegisterFunc("idemkit_alive", ownertoken.InUse, false)); err != nil {
-		_ = w.close()
+	// The read opens this connection's descriptor of the log. From then on, whileBusy does the waiting.
+	if err := conn.Run("SELECT 1 FROM idemkit_format; PRAGMA busy_timeout = 0"); err != nil {
+		_ = conn.Close()
 		return nil, err
 	}
-	return w, nil
+	return &writer{preparedConn: prepareOn(conn), gate: c.gate, wal: log, process: log.Lock(), now: now, sync: c.sync}, nil
 }
 
 // transact runs work in one transaction, and commits unless it fails. A durable
@@ -101,42 +88,45 @@ func (w *writer) letOthersIn() {
 func (w *writer) end(err error) error {
 	if err == nil {
 		if err = w.wal.Err(); err == nil {
-			_, err = w.exec("COMMIT")
+			err = w.commit()
 		}
 	}
 	if w.wal.Notice(err) != nil {
-		rollBackIfOpen(w.conn)
+		w.conn.RollBackIfOpen()
 		return fmt.Errorf("sqlitestore: %w", err)
 	}
 	return nil
+}
+
+func (w *writer) commit() error {
+	_, err := w.exec("COMMIT")
+	if isForeignKeyViolation(err) {
+		return w.explainRejection(err)
+	}
+	return err
 }
 
 func (w *writer) begin(durable bool) error {
 	if err := w.wal.Err(); err != nil {
 		return err
 	}
-	level := "NORMAL"
+	level := anydriver.SyncNormal
 	if durable {
 		level = w.sync
 	}
-	if level != w.level {
-		// This pragma acts as it is compiled, so it cannot be kept prepared.
-		if _, err := w.conn.ExecContext(context.Background(), "PRAGMA synchronous = "+level, nil); err != nil {
-			return err
-		}
-		w.level = level
+	if err := w.conn.SetSync(level); err != nil {
+		return err
 	}
-	w.lost.Store(false)
 	_, err := w.exec("BEGIN IMMEDIATE")
 	return err
 }
 
-var errLost = errors.New("SQLite rolled the whole transaction back, after an interrupted write, OR ROLLBACK, " +
-	"a COMMIT or a full disk in this request or one that shared its commit")
+var errLost = errors.New("SQLite rolled the whole transaction back, after an interrupted write, OR ROLLBACK " +
+	"or a full disk in this request or one that shared its commit")
 
 // checkNotLost stops a handler whose next statement would commit by itself.
 func (w *writer) checkNotLost(string) error {
-	if w.lost.Load() {
+	if !w.conn.InTransaction() {
 		return errLost
 	}
 	return nil

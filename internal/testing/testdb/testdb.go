@@ -21,7 +21,7 @@ import (
 // Store is what both SQL stores offer.
 type Store interface {
 	core.AtomicStore
-	core.StepStore
+	core.JobStore
 	DB() *sql.DB
 	JoinedDB() *sql.DB
 	Ready(context.Context) error
@@ -57,7 +57,7 @@ func (d Database) Connect() (Store, error) { return d.connect(false) }
 
 func (d Database) connect(operator bool) (Store, error) {
 	if !d.IsPostgres() {
-		return sqlitestore.Open(string(d), sqlitestore.Options{Operator: operator})
+		return OpenSQLite(string(d), sqlitestore.Options{Operator: operator})
 	}
 	db, err := sql.Open("pgx", string(d))
 	if err != nil {

@@ -107,7 +107,7 @@ func (l *Log) checkpoint(mode string) (p progress, err error) {
 		return p, err
 	}
 	var busy bool
-	err = l.config.Checkpointer.QueryRow("PRAGMA wal_checkpoint("+mode+")").Scan(&busy, &p.logged, &p.copied)
+	err = l.config.Checkpointer.QueryRow("PRAGMA main.wal_checkpoint("+mode+")").Scan(&busy, &p.logged, &p.copied)
 	if busy {
 		err = errLogInUse
 	}

@@ -14,7 +14,9 @@ package wal
 
 import (
 	"database/sql"
+	"errors"
 	"io"
+	"io/fs"
 	"log/slog"
 	"os"
 	"sync"
@@ -77,7 +79,10 @@ func (l *Log) Open() (err error) {
 	if err := l.config.Checkpointer.QueryRow(query).Scan(&l.database, new(int)); err != nil {
 		return err
 	}
-	if l.file, err = os.OpenFile(l.database+"-wal", os.O_RDWR, 0); err != nil {
+	l.file, err = os.OpenFile(l.database+"-wal", os.O_RDWR, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return errors.New("the file did not stay in WAL mode: if a connection hook sets journal_mode, take that out")
+	} else if err != nil {
 		return err
 	}
 	l.opened = map[string]fileID{}

@@ -1,0 +1,97 @@
+package sqlitestore_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
+	"github.com/idemkit/idemkit/internal/txctx"
+)
+
+func TestAnIDIsReturnedOnlyIfItsRowCommits(t *testing.T) {
+	store, _ := fresh(t)
+	testdb.Exec(t, store.DB(), tables)
+	const orphan = `INSERT INTO orders (parent) VALUES (?) RETURNING n`
+	prepared, err := store.DB().Prepare(orphan)
+	testdb.Must(t, err)
+	defer prepared.Close()
+	for range 3 { // A driver may keep the statement compiled.
+		testdb.Names(t, store.DB().QueryRow(orphan, 404).Scan(new(int)), "FOREIGN KEY")
+		testdb.Names(t, store.JoinedDB().QueryRow(orphan, 404).Scan(new(int)), "FOREIGN KEY")
+		testdb.Names(t, prepared.QueryRow(404).Scan(new(int)), "FOREIGN KEY")
+	}
+}
+
+func TestAPreparedExecWithReturningFreesTheWriteLock(t *testing.T) {
+	store, _ := fresh(t)
+	testdb.Exec(t, store.DB(), tables)
+	prepared, err := store.DB().Prepare(insert + " RETURNING n")
+	testdb.Must(t, err)
+	defer prepared.Close()
+	_, err = prepared.Exec(1)
+	testdb.Must(t, err)
+	testdb.Finish(t, store, testdb.NewClaim("next"), nil)
+}
+
+func TestAWriteCompiledUnderDeferredForeignKeysLeavesNoOrphanLater(t *testing.T) {
+	store, _ := fresh(t)
+	testdb.Exec(t, store.DB(), `CREATE TABLE people (id INTEGER PRIMARY KEY, parent REFERENCES people)`)
+	const add = `INSERT INTO people VALUES (?, ?)`
+	first := testdb.Begin(t, store, hour)
+	testdb.Exec(t, first, `PRAGMA defer_foreign_keys = ON`)
+	testdb.Exec(t, first, add, 1, 2)
+	testdb.Exec(t, first, add, 2, nil)
+	testdb.Must(t, first.Commit(nil, nil))
+
+	later := testdb.Begin(t, store, hour)
+	_, err := later.ExecContext(t.Context(), add, 3, 404)
+	testdb.Must(t, later.Commit(nil, nil))
+	testdb.Names(t, err, "FOREIGN KEY")
+	if got := testdb.Count(t, store.DB(), `SELECT count(*) FROM people`); got != 2 {
+		t.Errorf("%d people", got)
+	}
+}
+
+func TestACommitThatAForeignKeyRejectsNamesItsTables(t *testing.T) {
+	store, _ := fresh(t)
+	testdb.Exec(t, store.DB(), `CREATE TABLE shops (id INTEGER PRIMARY KEY); CREATE TABLE staff (shop REFERENCES shops);
+		CREATE TABLE sales (shop REFERENCES shops DEFERRABLE INITIALLY DEFERRED)`)
+	tx := testdb.Begin(t, store, hour)
+	testdb.Exec(t, tx, `INSERT INTO sales VALUES (404)`)
+	err := tx.Commit(nil, nil)
+	testdb.Names(t, err, `a row of "sales" refers to a missing row of "shops"`)
+	if !errors.Is(err, txctx.ErrCommitRejected) {
+		t.Errorf("%v is not marked as a rejection", err)
+	}
+	testdb.Finish(t, store, testdb.NewClaim("next"), nil)
+}
+
+func TestOnlyAStatementThatWritesWaitsForTheWriter(t *testing.T) {
+	store, _ := fresh(t)
+	testdb.Exec(t, store.DB(), tables)
+	tx := testdb.Begin(t, store, hour)
+	defer func(tx core.Transaction) { testdb.Must(t, tx.Rollback()) }(tx)
+	for query, writes := range map[string]bool{
+		`VALUES (1)`: false, `EXPLAIN DELETE FROM orders`: false, `PRAGMA user_version`: false, `PRAGMA table_info(orders)`: false,
+		`WITH a AS (SELECT 'delete') SELECT * FROM a`:         false,
+		`WITH a AS (SELECT 1) DELETE FROM orders RETURNING n`: true,
+		`PRAGMA wal_checkpoint`:                               true, `PRAGMA user_version = 3`: true, `PRAGMA incremental_vacuum`: true,
+	} {
+		wait := time.Minute
+		if writes {
+			wait = 20 * time.Millisecond
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), wait)
+		rows, err := store.DB().QueryContext(ctx, query)
+		if err == nil {
+			err = rows.Close()
+		}
+		cancel()
+		if writes && !errors.Is(err, context.DeadlineExceeded) || !writes && err != nil {
+			t.Errorf("%s: %v", query, err)
+		}
+	}
+}
