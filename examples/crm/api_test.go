@@ -137,7 +137,7 @@ func TestKeysAndContactsBelongToAnAccountAndTokensAreKeptNowhere(t *testing.T) {
 			app.Send(t, as("s3cret-south", request{Method: method, Path: first.Header.Get("Location")}), http.StatusNotFound)
 		}
 
-		app.Terminate()
+		app.Terminate(t)
 		if err := app.Wait(); err != nil {
 			t.Fatal(err)
 		}

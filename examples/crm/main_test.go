@@ -104,7 +104,7 @@ func TestShutdownLetsARequestInFlightFinish(t *testing.T) {
 		fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: crm\r\nAuthorization: Bearer demo\r\nIdempotency-Key: k\r\n"+
 			"Content-Type: application/json\r\nContent-Length: %d\r\nExpect: 100-continue\r\n\r\n", r.Path, len(r.Body))
 		await(http.StatusContinue)
-		app.Terminate()
+		app.Terminate(t)
 		app.Await(t, "shutting down")
 		fmt.Fprint(conn, r.Body)
 		await(http.StatusCreated)

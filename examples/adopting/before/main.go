@@ -1,32 +1,19 @@
-// The shop of docs/adopting.md. The folders before and after differ by that page's diff.
+// The shop of docs/adopting.md. The folders beside this one differ by that page's diffs.
 package main
 
 import (
 	"database/sql"
-	"flag"
 	"log"
-	"net"
-	"net/http"
-	"time"
-
-	_ "github.com/mattn/go-sqlite3"
 
 	"github.com/idemkit/idemkit/examples/adopting/shop"
 )
 
 func main() {
-	addr := flag.String("addr", "127.0.0.1:8080", "where to listen")
-	flag.Parse()
-	db := must(sql.Open("sqlite3", "shop.db"))
-	handler := must(shop.New(db))
-	serve(*addr, handler, db)
-}
-
-func serve(addr string, handler http.Handler, db *sql.DB) {
-	defer db.Close()
-	listener := must(net.Listen("tcp", addr))
-	log.Printf("listening on http://%s", listener.Addr())
-	log.Print((&http.Server{Handler: handler, ReadTimeout: time.Minute}).Serve(listener))
+	db := must(sql.Open(shop.Driver, shop.DSN))
+	shipper := shop.NewShipper(db)
+	handler := must(shop.New(db, shipper.Wake))
+	go shipper.Run()
+	log.Fatal(shop.Serve(handler))
 }
 
 func must[T any](value T, err error) T {

@@ -1,5 +1,3 @@
-// Package shop is an ordinary service: a repository, and a handler over it. It
-// knows nothing of idemkit, and is the same before and after docs/adopting.md.
 package shop
 
 import (
@@ -8,15 +6,20 @@ import (
 	"errors"
 )
 
-const schema = `
-CREATE TABLE IF NOT EXISTS stock (item text PRIMARY KEY, remaining integer NOT NULL);
-CREATE TABLE IF NOT EXISTS orders (id integer PRIMARY KEY, item text NOT NULL);
-CREATE TABLE IF NOT EXISTS shipments (order_id integer NOT NULL, address text NOT NULL CHECK (address <> ''));
-INSERT INTO stock VALUES ('mug', 100) ON CONFLICT DO NOTHING`
-
 var errOutOfStock = errors.New("out of stock")
 
 type orders struct{ db *sql.DB }
+
+// take makes three commits, unless something joins them.
+func (o orders) take(ctx context.Context, item, country string) (id int64, err error) {
+	if err := o.audit("ordering " + item); err != nil {
+		return 0, err
+	}
+	if id, err = o.place(ctx, item); err != nil {
+		return 0, err
+	}
+	return id, o.pack(ctx, id, country)
+}
 
 func (o orders) place(ctx context.Context, item string) (id int64, err error) {
 	tx, err := o.db.BeginTx(ctx, nil)
@@ -36,7 +39,14 @@ func (o orders) place(ctx context.Context, item string) (id int64, err error) {
 	return id, tx.Commit()
 }
 
-func (o orders) ship(ctx context.Context, id int64, address string) error {
-	_, err := o.db.ExecContext(ctx, `INSERT INTO shipments VALUES (?, ?)`, id, address)
+func (o orders) pack(ctx context.Context, id int64, country string) error {
+	_, err := o.db.ExecContext(ctx, `INSERT INTO parcels VALUES (?, country_code(?), false)`, id, country)
+	return err
+}
+
+// audit passes no context, so its row cannot join a request's transaction, and a
+// retry may write it again. Level 3 logs a warning that points here.
+func (o orders) audit(action string) error {
+	_, err := o.db.Exec(`INSERT INTO audit VALUES (?)`, action)
 	return err
 }

@@ -5,9 +5,11 @@ package exampletest
 import (
 	"bytes"
 	"errors"
+	"log"
 	"os"
 	"os/exec"
 	"regexp"
+	"runtime"
 	"slices"
 	"sync"
 	"syscall"
@@ -26,6 +28,9 @@ const asProgram = "EXAMPLETEST_AS_PROGRAM"
 // race detector if its tests have.
 func Main(m *testing.M, main func()) {
 	if os.Getenv(asProgram) != "" {
+		if text := os.Getenv(freezeAt); text != "" {
+			log.SetOutput(freezer(text))
+		}
 		main()
 		return
 	}
@@ -127,8 +132,13 @@ func (p *Process) Output() []byte {
 	return slices.Clone(p.output.text)
 }
 
-// Terminate asks the process to end.
-func (p *Process) Terminate() { _ = p.cmd.Process.Signal(syscall.SIGTERM) }
+// Terminate asks the process to end. Windows has no signal for that, so there it skips the test.
+func (p *Process) Terminate(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("needs SIGTERM")
+	}
+	_ = p.cmd.Process.Signal(syscall.SIGTERM)
+}
 
 // Kill ends the process as a crash would.
 func (p *Process) Kill() {

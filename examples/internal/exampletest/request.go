@@ -55,15 +55,26 @@ func (r Request) Do(ctx context.Context, transport http.RoundTripper, url string
 // Send sends r once, and fails the test unless the answer has this status.
 func (p *Process) Send(t *testing.T, r Request, status int) Response {
 	t.Helper()
+	res := p.send(t, r)
+	r.expect(t, res, status)
+	return res
+}
+
+func (p *Process) send(t *testing.T, r Request) Response {
+	t.Helper()
 	// On a reused connection, net/http may resend a keyed request by itself.
 	res, err := r.Do(t.Context(), &http.Transport{DisableKeepAlives: true}, p.URL)
 	if err != nil {
 		t.Fatal(err)
 	}
+	return res
+}
+
+func (r Request) expect(t *testing.T, res Response, status int) {
+	t.Helper()
 	if res.Status != status {
 		t.Fatalf("%s %s answered %d, want %d: %s", cmp.Or(r.Method, http.MethodPost), r.Path, res.Status, status, res.Body)
 	}
-	return res
 }
 
 // Replay sends r, and fails the test unless the answer is a replay of first.

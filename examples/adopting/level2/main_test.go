@@ -1,0 +1,29 @@
+package main
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/idemkit/idemkit/examples/adopting/internal/shoptest"
+	"github.com/idemkit/idemkit/examples/internal/exampletest"
+)
+
+func TestMain(m *testing.M) { exampletest.Main(m, main) }
+
+func TestARetryReplaysAfterAKill(t *testing.T) { shoptest.CheckReplayAfterAKill(t) }
+
+func TestAfterAKillBeforeTheAnswerTheRetryIsRefused(t *testing.T) {
+	app := shoptest.KillBeforeTheAnswer(t)
+	if got := app.Retry(t, shoptest.Order, http.StatusConflict); !strings.Contains(got.Body, "idempotency_outcome_unknown") {
+		t.Errorf("the retry got %s", got.Body)
+	}
+	shoptest.WantRows(t, app, "1 audited, 1 ordered, 1 packed, 99 left")
+}
+
+// Nothing is written twice, but nothing is undone either: the order has no parcel.
+func TestAFailureAfterAWriteIsReplayed(t *testing.T) {
+	app := exampletest.Program{}.Serve(t)
+	app.Replay(t, shoptest.FailingOrder, app.Send(t, shoptest.FailingOrder, http.StatusInternalServerError))
+	shoptest.WantRows(t, app, "1 audited, 1 ordered, 0 packed, 99 left")
+}
