@@ -26,22 +26,25 @@ func (s *Store) Begin(ctx context.Context, timeout time.Duration) (core.Transact
 		return nil, err
 	}
 	work := txctx.From(ctx)
-	if err := s.slots.take(ctx, work, s.open.Done()); err != nil {
+	if err := s.txLimit.take(ctx, work, s.open.Done()); err != nil {
 		return nil, err
 	}
 	wait, cancel := context.WithTimeout(ctx, timeout+callTimeout)
 	defer cancel()
 	conn, err := s.db.Conn(wait)
 	if err != nil {
-		s.slots.give(work)
-		return nil, fmt.Errorf("pgstore: %w", cmp.Or(ctx.Err(), err))
+		s.txLimit.give(work)
+		if deadline, _ := wait.Deadline(); time.Until(deadline) <= 0 { // A socket can be quicker than the timer.
+			<-wait.Done()
+		}
+		return nil, fmt.Errorf("pgstore: %w", cmp.Or(wait.Err(), err))
 	}
 	go func() {
 		err := s.host(session, conn, timeout)
 		if err != nil {
 			err = fmt.Errorf("pgstore: %w", err)
 		}
-		s.slots.give(work)
+		s.txLimit.give(work)
 		session.Finish(err)
 	}()
 	return session.Await(ctx)

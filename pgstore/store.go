@@ -48,7 +48,7 @@ type Store struct {
 	restore string
 	// poolSize is the most connections that db can have.
 	poolSize int
-	slots    *slots
+	txLimit  *txLimit
 
 	open    context.Context // done once the store is closed
 	stop    context.CancelFunc
@@ -78,7 +78,7 @@ func New(ctx context.Context, db *sql.DB, options Options) (*Store, error) {
 	size := cmp.Or(poolSize(db), groupcommit.MaxWaiting)
 	s := &Store{
 		db: db, function: function, restore: restore, poolSize: size, queue: groupcommit.NewQueue(nil),
-		lender: sqltx.NewLender(), slots: newSlots(max(1, size-2)),
+		lender: sqltx.NewLender(), txLimit: newTxLimit(max(1, size-2)),
 	}
 	s.open, s.stop = context.WithCancel(context.Background())
 	s.joined = s.openJoined(options)
@@ -98,7 +98,7 @@ func (s *Store) Close() error {
 		s.queue.Close()
 		s.stop()
 		s.working.Wait()
-		s.slots.awaitAll()
+		s.txLimit.awaitAll()
 	})
 	return errors.Join(s.joined.Close(), s.lender.Close())
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/idemkit/idemkit/internal/txctx"
 )
 
-var errNoSlot = errors.New("pgstore: every connection that may hold a transaction is held by a request or Do " +
+var errNoPermit = errors.New("pgstore: every connection that may hold a transaction is held by a request or Do " +
 	"that waits for another inside it, so this one would wait for ever: " +
 	"call core.Do before core.Tx or the first joined write, or enlarge the pool")
 
@@ -23,7 +23,7 @@ var errOnlyConnection = errors.New("pgstore: the pool's only connection holds th
 // checkReachable fails if a wait for a connection under ctx could end only with
 // the timeout of the transaction that ctx is inside.
 func (s *Store) checkReachable(ctx context.Context) error {
-	if s.poolSize == 1 && s.slots.heldFor(ctx) {
+	if s.poolSize == 1 && s.txLimit.heldFor(ctx) {
 		return errOnlyConnection
 	}
 	return nil
@@ -50,60 +50,61 @@ func poolSize(db *sql.DB) int {
 	return size
 }
 
-// slots bounds the open transactions, so that they cannot take the whole pool.
-type slots struct {
+// txLimit bounds the open transactions, so that they cannot take the whole pool.
+// Each needs a permit.
+type txLimit struct {
 	taken   chan struct{}
 	waiting atomic.Int64
 
 	mu sync.Mutex
-	// held counts the slots of each request, step or Do, and stuck the waits for
-	// a slot that are going on inside each.
+	// held counts the permits of each request, step or Do, and stuck the waits for
+	// a permit that are going on inside each.
 	held, stuck map[txctx.Work]int
 }
 
-func newSlots(n int) *slots {
-	return &slots{taken: make(chan struct{}, n), held: map[txctx.Work]int{}, stuck: map[txctx.Work]int{}}
+func newTxLimit(n int) *txLimit {
+	return &txLimit{taken: make(chan struct{}, n), held: map[txctx.Work]int{}, stuck: map[txctx.Work]int{}}
 }
 
-// heldFor reports whether ctx is inside a request, step or Do that has a slot.
-func (s *slots) heldFor(ctx context.Context) bool {
+// heldFor reports whether ctx is inside a request, step or Do that has a permit.
+func (l *txLimit) heldFor(ctx context.Context) bool {
 	work := txctx.From(ctx)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for work != nil && s.held[work] == 0 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for work != nil && l.held[work] == 0 {
 		work = work.Outer()
 	}
 	return work != nil
 }
 
-// take waits for a slot for work, which may be nil.
-func (s *slots) take(ctx context.Context, work txctx.Work, closed <-chan struct{}) error {
+// take waits for a permit for work, which may be nil.
+func (l *txLimit) take(ctx context.Context, work txctx.Work, closed <-chan struct{}) error {
 	select {
-	case s.taken <- struct{}{}:
+	case l.taken <- struct{}{}:
 	default:
-		if err := s.wait(ctx, work, closed); err != nil {
+		if err := l.wait(ctx, work, closed); err != nil {
 			return err
 		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.held[work]++
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.held[work]++
 	return nil
 }
 
-func (s *slots) wait(ctx context.Context, work txctx.Work, closed <-chan struct{}) error {
-	defer s.waiting.Add(-1)
-	if s.waiting.Add(1) > groupcommit.MaxWaiting {
+func (l *txLimit) wait(ctx context.Context, work txctx.Work, closed <-chan struct{}) error {
+	defer l.waiting.Add(-1)
+	if l.waiting.Add(1) > groupcommit.MaxWaiting {
 		return groupcommit.ErrOverloaded
 	}
 	if work != nil && work.Outer() != nil {
-		defer s.markOuter(work, -1)
-		if allStuck := s.markOuter(work, +1); allStuck {
-			return errNoSlot
+		defer l.markOuter(work, -1)
+		if allStuck := l.markOuter(work, +1); allStuck {
+			return errNoPermit
 		}
 	}
 	select {
-	case s.taken <- struct{}{}:
+	case l.taken <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -113,27 +114,27 @@ func (s *slots) wait(ctx context.Context, work txctx.Work, closed <-chan struct{
 }
 
 // markOuter counts a wait of work against each work that it runs inside, and
-// reports whether every slot is now held by one of those that wait.
-func (s *slots) markOuter(work txctx.Work, change int) (allStuck bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+// reports whether every permit is now held by one of those that wait.
+func (l *txLimit) markOuter(work txctx.Work, change int) (allStuck bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	for outer := work.Outer(); outer != nil; outer = outer.Outer() {
-		add(s.stuck, outer, change)
+		add(l.stuck, outer, change)
 	}
-	free := cap(s.taken)
-	for holder, n := range s.held {
-		if s.stuck[holder] > 0 {
+	free := cap(l.taken)
+	for work, n := range l.held {
+		if l.stuck[work] > 0 {
 			free -= n
 		}
 	}
 	return free == 0
 }
 
-func (s *slots) give(work txctx.Work) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	add(s.held, work, -1)
-	<-s.taken
+func (l *txLimit) give(work txctx.Work) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	add(l.held, work, -1)
+	<-l.taken
 }
 
 func add(counts map[txctx.Work]int, work txctx.Work, change int) {
@@ -143,8 +144,8 @@ func add(counts map[txctx.Work]int, work txctx.Work, change int) {
 }
 
 // awaitAll waits for every transaction to end, and lets no other begin.
-func (s *slots) awaitAll() {
-	for range cap(s.taken) {
-		s.taken <- struct{}{}
+func (l *txLimit) awaitAll() {
+	for range cap(l.taken) {
+		l.taken <- struct{}{}
 	}
 }

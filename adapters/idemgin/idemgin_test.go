@@ -1,6 +1,7 @@
 package idemgin_test
 
 import (
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -141,6 +142,23 @@ func TestAnUnrenderedErrorAfterTxTimeoutLeavesTheKeyAbandoned(t *testing.T) {
 	s.Listen(adaptertest.HTTP(router))
 	s.Do(adaptertest.Post).Fresh(500)
 	s.Do(adaptertest.Post).Refused(409, core.CodeOutcomeUnknown)
+}
+
+func TestAnOuterRendererAddsNothingToOurAnswer(t *testing.T) {
+	store := testdb.SQLite(t).Open(t)
+	s := serve(t, core.Config{Store: store, Atomic: true, TxTimeout: time.Millisecond}, func(g *gin.Engine, idem gin.HandlersChain) {
+		g.Group("/things", renderErrors).Group("", idem...).POST("", func(c *gin.Context) {
+			var err error
+			for err == nil {
+				err = adaptertest.Insert(c)
+			}
+			_ = c.AbortWithError(500, err)
+		})
+	})
+	adaptertest.NewLedger(s, store)
+	if answer := s.Do(post); answer.Status != 503 || !json.Valid([]byte(answer.Body)) {
+		t.Errorf("got %v", answer)
+	}
 }
 
 func TestHandleContext(t *testing.T) {

@@ -38,7 +38,7 @@ func SQLite(query string) (q Query) {
 
 // plainSQLite spares the commonest queries, which may be long, from being split into tokens.
 func plainSQLite(query string) (effect Effect, plain bool) {
-	query = strings.TrimSpace(query)
+	query = strings.Trim(query, " \t\r\n")
 	if query == "" || strings.Contains(query[:len(query)-1], ";") {
 		return 0, false
 	}

@@ -129,7 +129,7 @@ func (t *InnerTx) run(ctx context.Context, st Statement) (output, error) {
 		if st.Text.Statements > 1 {
 			return output{}, errSavepointNotAlone
 		}
-		st.SQL, st.Text.Effect = "SELECT 1 WHERE 1 = 0", sqltext.Reads
+		st.SQL = "SELECT 1 WHERE 1 = 0"
 	}
 	return t.s.run(ctx, st)
 }
@@ -142,7 +142,7 @@ func (t *InnerTx) accept(st Statement) error {
 		if len(t.beside) > 0 {
 			t.s.inner.forbidCommit(errBesideUndone)
 		}
-	case t.failure != nil && t.HasSavepoint():
+	case t.failure != nil:
 		return t.aborted()
 	case st.wantsRows:
 		t.markObserved()
@@ -156,7 +156,7 @@ func (t *InnerTx) accept(st Statement) error {
 }
 
 func (t *InnerTx) aborted() error {
-	if t.failure == nil || !t.HasSavepoint() {
+	if t.failure == nil {
 		return nil
 	}
 	return fmt.Errorf("idemkit: this transaction was aborted by an earlier statement: %w", t.failure)
@@ -167,10 +167,9 @@ func (t *InnerTx) Commit() error { return t.CommitUnless(t.aborted) }
 
 // CommitUnless is Commit, but rolls back if failed, which may use the connection, returns an error.
 func (t *InnerTx) CommitUnless(failed func() error) error {
-	if !t.HasSavepoint() {
-		return t.Rollback()
-	}
-	if err := t.s.lock(context.Background()); err != nil {
+	if err := t.s.lock(context.Background()); errors.Is(err, ErrEnded) && !t.HasSavepoint() {
+		return nil // It had nothing to keep.
+	} else if err != nil {
 		return err
 	}
 	defer t.s.unlock()
@@ -188,6 +187,9 @@ func (t *InnerTx) CommitUnless(failed func() error) error {
 // release does in the database what a pool's COMMIT would, short of committing.
 func (t *InnerTx) release() error {
 	s, command := t.s, t.restoreSettings
+	if !t.HasSavepoint() {
+		return s.command(command)
+	}
 	s.inner.commits++
 	// A constraint that another transaction has left pending is not this one's failure.
 	if server := s.dialect.Server; server != nil && len(s.inner.open) == 1 {
@@ -200,30 +202,24 @@ func (t *InnerTx) release() error {
 	if t == s.inner.open[len(s.inner.open)-1] { // Otherwise RELEASE would take the later savepoints with it.
 		command += "RELEASE " + t.savepoint
 	}
-	if command == "" {
-		return nil
-	}
 	return s.command(command)
 }
 
 // Rollback undoes the writes of t, and nobody else's.
 func (t *InnerTx) Rollback() error {
-	if !t.HasSavepoint() && t.restoreSettings == "" {
-		return nil
-	}
 	if err := t.s.lock(context.Background()); errors.Is(err, ErrEnded) {
 		return nil // The end of the session has done it.
 	} else if err != nil {
 		return err
 	}
 	defer t.s.unlock()
-	if !t.HasSavepoint() {
-		return t.s.command(t.restoreSettings)
-	}
 	return t.rollBack()
 }
 
 func (t *InnerTx) rollBack() error {
+	if !t.HasSavepoint() {
+		return t.s.command(t.restoreSettings)
+	}
 	t.close()
 	t.s.inner.forgetWritesOf(t)
 	err := t.s.command("ROLLBACK TO " + t.savepoint + "; RELEASE " + t.savepoint)

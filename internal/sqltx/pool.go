@@ -237,7 +237,7 @@ func (t poolTx) run(ctx context.Context, st Statement) (_ output, err error) {
 			return output{}, err
 		}
 	}
-	if st.Text.Effect == sqltext.Writes {
+	if c.Dialect.Server == nil && st.Text.Effect == sqltext.Writes {
 		return output{}, t.refuse(st.SQL)
 	}
 	return c.send(ctx, t.Tx, st, func(err error) error {

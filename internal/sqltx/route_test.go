@@ -138,8 +138,11 @@ func TestAWriteThatLooksLikeAReadJoins(t *testing.T) {
 				CREATE FUNCTION try_place(int) RETURNS int LANGUAGE plpgsql AS
 					'BEGIN RETURN place($1); EXCEPTION WHEN OTHERS THEN RETURN 0; END';
 				CREATE FUNCTION "TryPlace"(int) RETURNS int LANGUAGE plpgsql AS
-					'BEGIN RETURN place($1); EXCEPTION WHEN OTHERS THEN RETURN 0; END'`)
-			queries = append(queries, `SELECT place(1)`, `SELECT TRY_PLACE (1)`, `SELECT "TryPlace"(1)`,
+					'BEGIN RETURN place($1); EXCEPTION WHEN /* any */ OTHERS THEN RETURN 0; END';
+				CREATE FUNCTION try_quietly(int) RETURNS int LANGUAGE plpgsql AS
+					'BEGIN RETURN place($1); EXCEPTION WHEN unique_violation OR SQLSTATE ''25006'' THEN RETURN 0; END';
+				CREATE FUNCTION checkout(int) RETURNS int LANGUAGE sql AS 'SELECT try_quietly($1)'`)
+			queries = append(queries, `SELECT checkout(1)`, `SELECT place(1)`, `SELECT TRY_PLACE (1)`, `SELECT "TryPlace"(1)`,
 				`SELECT CASE WHEN i = 500 THEN place(1) ELSE 0 END FROM generate_series(1, 600) i`,
 				`WITH placed AS (INSERT INTO orders VALUES (1) RETURNING n) SELECT n FROM placed`)
 		}
@@ -264,7 +267,7 @@ func TestRequireContextNamesAWriteThatCannotJoin(t *testing.T) {
 		if database.IsPostgres() {
 			store, err = pgstore.New(t.Context(), database.Open(t).DB(), pgstore.Options{RequireContext: true})
 		} else {
-			store, err = sqlitestore.Open(string(database), sqlitestore.Options{RequireContext: true})
+			store, err = testdb.OpenSQLite(string(database), sqlitestore.Options{RequireContext: true})
 		}
 		testdb.Must(t, err)
 		defer store.Close()

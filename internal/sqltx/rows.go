@@ -3,6 +3,7 @@ package sqltx
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"database/sql/driver"
 	"errors"
 	"io"
@@ -17,7 +18,8 @@ import (
 type rows struct {
 	names   []string
 	dialect *Dialect
-	current []driver.Value //nolint:unused // the row being scanned, in rows_go127.go
+	ctx     context.Context // the statement's, which some drivers do not check between rows
+	current []driver.Value  //nolint:unused // the row being scanned, in rows_go127.go
 
 	mu      sync.Mutex
 	source  driver.Rows // nil once it has ended
@@ -30,7 +32,7 @@ type rows struct {
 // newRows returns the rows of source. Once it has closed source it calls end,
 // with any error of the statement, and reports what end returns.
 func newRows(source driver.Rows, dialect *Dialect, end func(error) error) *rows {
-	return &rows{names: slices.Clone(source.Columns()), dialect: dialect, source: source, end: end}
+	return &rows{names: slices.Clone(source.Columns()), dialect: dialect, ctx: context.Background(), source: source, end: end}
 }
 
 // readAhead reads until it holds limit rows, and returns any error of the statement so far.
@@ -81,7 +83,11 @@ func (r *rows) Abort(cause error) error {
 
 // read gets a row from the source, or ends it.
 func (r *rows) read(row []driver.Value) bool {
-	if err := r.source.Next(row); errors.Is(err, io.EOF) {
+	err := r.ctx.Err()
+	if err == nil {
+		err = r.source.Next(row)
+	}
+	if errors.Is(err, io.EOF) {
 		r.finish(nil)
 	} else if err != nil {
 		r.finish(err)

@@ -129,8 +129,11 @@ func TestATransactionEndsAtItsLimit(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inEachShop(t, func(t *testing.T, s shop) {
 				tx := s.order(time.Second)
-				testdb.Names(t, outlast(s, tx), "TxTimeout")
-				testdb.Names(t, tx.Commit(&s.claim, []byte("answer")), "TxTimeout")
+				for _, err := range []error{outlast(s, tx), tx.Commit(&s.claim, []byte("answer"))} {
+					if !errors.Is(err, core.ErrTxTimeout) {
+						t.Errorf("got %v", err)
+					}
+				}
 				s.has(0, core.Running)
 			})
 		})
@@ -146,11 +149,9 @@ func TestAHandlerCannotEndTheTransactionItself(t *testing.T) {
 			inEachShop(t, func(t *testing.T, s shop) {
 				tx := s.order(time.Minute)
 				_, ended := tx.ExecContext(t.Context(), statement)
-				_, next := tx.ExecContext(t.Context(), insertOrder, 2)
-				if ended == nil && next == nil {
-					t.Error("both statements succeeded")
-				}
-				_ = tx.Rollback() // SQLite reports the loss; PostgreSQL never saw the statement.
+				testdb.Names(t, ended, "must not end")
+				testdb.Exec(t, tx, insertOrder, 2)
+				testdb.Must(t, tx.Rollback())
 				s.has(0, core.Running)
 			})
 		})

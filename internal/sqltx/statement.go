@@ -109,7 +109,7 @@ func (s *Session) runLocked(ctx context.Context, st Statement) (_ output, err er
 		}
 	}
 	if st.ReadOnly && st.Text.Effect == sqltext.Writes {
-		return output{}, ErrWouldWrite
+		return output{}, s.ran(st, ErrWouldWrite)
 	}
 	var bracket Bracket
 	if st.Text.Effect < sqltext.MovesSavepoint { // Releasing the bracket's savepoint would release the app's.
@@ -168,7 +168,8 @@ func (s *Session) closeBracket(bracket Bracket, err error) error {
 
 // ran follows a statement of JoinedDB. On a PostgreSQL pool, a failure would abort the app's own transaction.
 func (s *Session) ran(st Statement, err error) error {
-	if err != nil && st.In != nil && s.dialect.Server != nil && (!st.ReadOnly || !refusedWrite(err)) {
+	onlyTried := st.ReadOnly && st.In.HasSavepoint() && refusedWrite(err) // by readBeside, and it will run again
+	if err != nil && st.In != nil && s.dialect.Server != nil && !onlyTried {
 		st.In.failure = err
 	}
 	return s.Explain(err)
@@ -186,12 +187,15 @@ func (s *Session) send(ctx context.Context, st Statement, end func(error) error)
 		return output{}, end(err)
 	}
 	rows := newRows(source, s.dialect, end)
-	s.result = rows
+	s.result, rows.ctx = rows, ctx
 	return output{rows: rows}, nil
 }
 
-// command runs SQL of our own, such as a SAVEPOINT.
+// command runs SQL of our own, such as a SAVEPOINT. It may be empty.
 func (s *Session) command(command string) error {
+	if command == "" {
+		return nil
+	}
 	ctx := context.Background() // With any other, SQLite's driver starts a goroutine.
 	if s.dialect.Server != nil {
 		ctx = s.limit

@@ -7,13 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/mattn/go-sqlite3"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/idemkit/idemkit/core"
@@ -95,15 +94,14 @@ func TestALongResultArrivesWhole(t *testing.T) {
 
 func TestAHandlerGoesOnAfterAUniqueViolation(t *testing.T) {
 	inEachApp(t, func(t *testing.T, a app) {
+		_, want := a.store.DB().Exec(`INSERT INTO orders VALUES (1), (1)`)
 		a.joins(func(ctx context.Context) {
 			a.insert(ctx, a.db, 1)
 			for _, err := range []error{
 				insert(ctx, a.db, 1), a.db.QueryRowContext(ctx, `INSERT INTO orders VALUES (9), (1) RETURNING n`).Scan(new(int)),
 			} {
-				pg, _ := err.(*pgconn.PgError) //nolint:errorlint // Apps do this, so the error must not be wrapped.
-				lite, _ := err.(sqlite3.Error) //nolint:errorlint // as above
-				if (pg == nil || pg.Code != "23505") && lite.ExtendedCode != sqlite3.ErrConstraintUnique {
-					t.Errorf("got %T %[1]v, want the driver's unique violation", err)
+				if reflect.TypeOf(err) != reflect.TypeOf(want) || err.Error() != want.Error() {
+					t.Errorf("got %T %[1]v, want the driver's own %T %[2]v", err, want) // Apps assert its type.
 				}
 			}
 			testdb.Names(t, a.db.QueryRowContext(ctx, `SELECT n FROM odrers`).Scan(new(int)), "odrers")
@@ -127,6 +125,20 @@ func TestAHandlerGoesOnAfterAStatementsDeadline(t *testing.T) {
 			}
 		}, 0, 1, 2, 3)
 	})
+}
+
+func TestEndlessRowsEndWithTheTransaction(t *testing.T) {
+	a := onSQLite(t).with(func(c *core.Config) { c.TxTimeout = 200 * time.Millisecond })
+	status := a.post("", func(ctx context.Context) int {
+		if rows, err := a.coreTx(ctx).QueryContext(ctx, `WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n FROM c) SELECT n FROM c`); err == nil {
+			defer rows.Close()
+		}
+		_ = insert(ctx, a.db, 1) // which first reads them all
+		return http.StatusCreated
+	})
+	if status != http.StatusServiceUnavailable {
+		t.Errorf("got status %d", status)
+	}
 }
 
 func TestAStatementsDeadlineEndsWithIt(t *testing.T) {

@@ -209,6 +209,12 @@ func TestAWriteBesideOnesOwnOpenTransaction(t *testing.T) {
 			testdb.Names(a.t, tx.Rollback(), "cannot commit")
 			return err
 		}},
+		"fails the request if the transaction has read it": {status: http.StatusServiceUnavailable, work: func(ctx context.Context, a app, tx *sql.Tx) error {
+			a.insert(ctx, a.db, 2)
+			a.sees(ctx, tx, 2) // or its id, which a repeat could change
+			testdb.Names(a.t, tx.Rollback(), "cannot commit")
+			return nil
+		}},
 		"fails the request if it rested on what rolled back": {status: http.StatusServiceUnavailable, work: func(ctx context.Context, a app, tx *sql.Tx) error {
 			a.exec(ctx, a.db, `UPDATE orders SET n = 2`)
 			testdb.Names(a.t, tx.Rollback(), "cannot commit")
@@ -229,6 +235,24 @@ func TestAWriteBesideOnesOwnOpenTransaction(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestOnlyTheFirstWriteBesideOnesOwnTransactionWaits(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits a second for the transaction to stand idle")
+	}
+	inEachApp(t, func(t *testing.T, a app) {
+		// A second's wait in each round would outlast the timeout.
+		a.with(func(c *core.Config) { c.TxTimeout = 10 * time.Second }).answer(http.StatusCreated, func(ctx context.Context) {
+			for n := range 12 {
+				tx := a.begin(ctx, nil)
+				a.insert(ctx, tx, n)
+				a.insert(ctx, a.db, 100+n)
+				testdb.Must(t, tx.Commit())
+			}
+		})
+		a.sees(t.Context(), a.db, 24)
+	})
 }
 
 func TestASavepointInAReadOnlyTransactionUndoesNoWrite(t *testing.T) {

@@ -28,7 +28,7 @@ func Run(t *testing.T, router Router, fresh func(testing.TB) testdb.Database) {
 		})
 	}
 	for _, c := range slices.Concat(boundCases, policyCases, refusalCases, comparisonCases, machineCases,
-		responseCases, middlewareCases, contextCases, atomicCases, timeoutCases, stepCases) {
+		responseCases, middlewareCases, contextCases, atomicCases, afterCommitCases, timeoutCases, stepCases) {
 		run(t, c, false)
 	}
 	if router.NetHTTP {
