@@ -25,6 +25,7 @@ type program struct {
 var (
 	ourServer      = program{name: "server", command: "build", pkg: "server"}
 	ourMicro       = program{name: "micro", command: "test -c", pkg: "server"}
+	moderncServer  = program{name: "server-modernc", command: "build -tags modernc", pkg: "server"}
 	dbosServer     = program{name: "dbos", command: "build -tags dbos", pkg: "dbos"}
 	releasedServer = program{name: "server-" + release.Latest, released: true, command: "build", pkg: "server"}
 )

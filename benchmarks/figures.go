@@ -20,6 +20,8 @@ var (
 	writtenPerKey = figure{"Bytes written a key", func(r round) float64 { return math.Round(r.writtenPerKey) }}
 	swept         = figure{"Swept a round", func(r round) float64 { return r.swept }}
 	diskPerKey    = figure{"Bytes stored a key", func(r round) float64 { return r.diskPerKey }}
+	jobsPerSecond = figure{"Jobs/s", func(r round) float64 { return r.PerSecond }}
+	pagesRead     = figure{"Pages read", func(r round) float64 { return r.pagesRead }}
 	nanoseconds   = figure{"Nanoseconds", func(r round) float64 { return r.nanoseconds }}
 	allocations   = figure{"Allocations", func(r round) float64 { return r.allocations }}
 )

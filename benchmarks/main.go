@@ -33,7 +33,7 @@ import (
 type settings struct {
 	scenarios, contenders              string
 	build, built, chart, profiles, dir string
-	rounds, keys, expiring             int
+	rounds, keys, expiring, backlog    int
 	stored, burst, calls, body         int
 	warmup, duration                   time.Duration
 }
@@ -47,7 +47,8 @@ func main() {
 	flag.IntVar(&s.rounds, "rounds", 5, "how often each contender runs; slow scenarios take fewer rounds, and close ones more")
 	flag.DurationVar(&s.duration, "duration", time.Second, "the measured part of a round")
 	flag.DurationVar(&s.warmup, "warmup", 200*time.Millisecond, "the load before it")
-	flag.IntVar(&s.keys, "keys", 10_000_000, "live keys in the scenario full, at about 650 bytes of disk each")
+	flag.IntVar(&s.keys, "keys", 10_000_000, "live keys in the scenario full, at about 700 bytes of disk each; idle has a tenth as many")
+	flag.IntVar(&s.backlog, "backlog", 100_000, "queued jobs in the scenario backlog")
 	flag.IntVar(&s.expiring, "expiring", 2000, "records that expire each second in the scenario full")
 	flag.IntVar(&s.stored, "stored", 25_000, "keys in the scenario replay")
 	flag.IntVar(&s.burst, "burst", 200, "requests at once in the scenario checkout; those of bodies and responses scale with it")
@@ -75,8 +76,8 @@ func (s settings) validate() error {
 		return errors.New("-warmup must not be negative")
 	case s.body > 32:
 		return errors.New("-body must be at most 32, to stay within the default MaxRequestBytes")
-	case s.keys < 10:
-		return errors.New("-keys must be at least 10")
+	case min(s.keys, s.backlog) < 10:
+		return errors.New("-keys and -backlog must be at least 10")
 	case s.build != "" && s.built != "":
 		return errors.New("give -build or -built, not both")
 	}

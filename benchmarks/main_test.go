@@ -22,7 +22,7 @@ func briefly(t *testing.T, s settings) (report string) {
 		t.Skip("builds the servers")
 	}
 	s.rounds, s.duration, s.dir = 1, 50*time.Millisecond, t.TempDir()
-	s.keys, s.expiring, s.stored, s.burst, s.body, s.calls = 100, 50, 100, 8, 1, 100
+	s.keys, s.expiring, s.stored, s.burst, s.body, s.calls, s.backlog = 100, 50, 100, 8, 1, 100, 150
 	var out strings.Builder
 	if err := run(t.Context(), s, &out); errors.Is(err, release.ErrNoHistory) {
 		t.Skip(err)
@@ -44,7 +44,8 @@ func TestEveryContenderAnswersRightlyAndIsReported(t *testing.T) {
 	s.build, s.built, s.chart, s.profiles = "", dir, filepath.Join(dir, "chart.svg"), dir
 	_, summary, _ := strings.Cut(briefly(t, s), "# All figures")
 	figures, targets, _ := strings.Cut(summary, "## Targets")
-	for _, want := range []string{"fiber's in-memory", "Release " + release.Latest, "2 responses of 7 MiB", "Nested 60 deep", "100 kB beside", "100 live, sweeping", "Allocations"} {
+	for _, want := range []string{"fiber's in-memory", "Release " + release.Latest, "2 responses of 7 MiB", "Nested 60 deep", "100 kB beside",
+		"idemkit on modernc", "150 queued", "10 done keys", "100 live, sweeping", "Allocations"} {
 		if !strings.Contains(figures, want) {
 			t.Errorf("the figures lack %q:\n%s", want, figures)
 		}
@@ -73,8 +74,8 @@ func TestEveryContenderAnswersRightlyAndIsReported(t *testing.T) {
 	})
 	// DBOS is left to the benchmark itself, because it takes long to compile.
 	t.Run("with steps", func(t *testing.T) {
-		report := briefly(t, settings{scenarios: "steps", contenders: "idemkit", built: dir})
-		if !strings.Contains(report, "| Three steps | idemkit |") {
+		report := briefly(t, settings{scenarios: "steps", contenders: "idemkit,job", built: dir})
+		if !strings.Contains(report, "idemkit, plain steps") || !strings.Contains(report, "idemkit, a job") {
 			t.Errorf("the report lacks the steps:\n%s", report)
 		}
 	})

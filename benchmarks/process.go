@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"os/exec"
-	"strings"
 )
 
 // server is a contender's process. It ends with its input, so never outlives ours.
@@ -51,22 +49,4 @@ func (s *server) stop() (runs int64, err error) {
 func (s *server) kill() {
 	_ = s.cmd.Process.Kill()
 	_ = s.cmd.Wait()
-}
-
-// peakMiB is the most memory that was ever resident, C's included. The rusage of
-// a child will not do: it starts at its parent's figure.
-func (s *server) peakMiB() float64 { return s.counter("status", "VmHWM") / 1024 }
-
-// bytesWritten is what the server has sent on its way to the disk, in whole pages.
-func (s *server) bytesWritten() float64 { return s.counter("io", "write_bytes") }
-
-// counter reads a number from one of the server's files in /proc. Off Linux it is NaN.
-func (s *server) counter(file, name string) float64 {
-	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", s.cmd.Process.Pid, file))
-	_, rest, _ := strings.Cut("\n"+string(text), "\n"+name+":")
-	var value float64
-	if _, err := fmt.Sscan(rest, &value); err != nil {
-		return math.NaN()
-	}
-	return value
 }

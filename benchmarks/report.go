@@ -19,10 +19,12 @@ type table struct {
 }
 
 var (
-	loadTable  = &table{"Under load", []figure{perSecond, p50, p99, peakMemory, writtenPerKey}}
-	fullTable  = &table{"A full store", []figure{perSecond, p99, peakMemory, swept, diskPerKey, writtenPerKey}}
-	burstTable = &table{"Bursts and large bodies", []figure{longest, peakMemory}}
-	microTable = &table{"One request", []figure{nanoseconds, allocations}}
+	loadTable    = &table{"Under load", []figure{perSecond, p50, p99, peakMemory, writtenPerKey}}
+	fullTable    = &table{"A full store", []figure{perSecond, p99, peakMemory, swept, diskPerKey, writtenPerKey}}
+	backlogTable = &table{"A backlog of jobs", []figure{jobsPerSecond, peakMemory, writtenPerKey}}
+	idleTable    = &table{"An idle Finish", []figure{pagesRead}}
+	burstTable   = &table{"Bursts and large bodies", []figure{longest, peakMemory}}
+	microTable   = &table{"One request", []figure{nanoseconds, allocations}}
 )
 
 func printSummary(out io.Writer, s settings, scenarios []scenario) {
@@ -44,7 +46,7 @@ func printFigures(out io.Writer, scenarios ...scenario) {
 	}
 	printTable(out, "Ratios", []string{"Work", "Contender", "Against", "Figure"}, []string{"Ratio", "95% interval", "Rounds"}, ratios)
 
-	for _, t := range []*table{loadTable, fullTable, burstTable, microTable} {
+	for _, t := range []*table{loadTable, fullTable, backlogTable, idleTable, burstTable, microTable} {
 		var rows [][]string
 		for _, s := range scenarios {
 			if s.table == t {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/idemkit/idemkit/benchmarks/internal/load"
+	"github.com/idemkit/idemkit/benchmarks/internal/proc"
 )
 
 // turn is what the harness gives a contender for one round.
@@ -22,9 +23,9 @@ type turn struct {
 // round is what one turn measured.
 type round struct {
 	load.Result
-	peakMiB, writtenPerKey   float64
-	swept, diskPerKey        float64
-	nanoseconds, allocations float64
+	peakMiB, writtenPerKey       float64
+	swept, diskPerKey, pagesRead float64
+	nanoseconds, allocations     float64
 }
 
 // play is one way to spend a turn.
@@ -48,7 +49,8 @@ func (t turn) serve(ctx context.Context, drive func(greeting string) (load.Resul
 		srv.kill()
 		return r, err
 	}
-	r.peakMiB, r.writtenPerKey = srv.peakMiB(), srv.bytesWritten()/float64(r.Keys)
+	pid := srv.cmd.Process.Pid
+	r.peakMiB, r.writtenPerKey = proc.PeakMiB(pid), proc.BytesWritten(pid)/float64(r.Keys)
 	runs, err := srv.stop()
 	if err == nil && runs != r.Keys {
 		err = fmt.Errorf("the handler ran %d times for %d keys", runs, r.Keys)
@@ -70,11 +72,14 @@ func inProcess(plan load.Plan) play {
 		if err != nil {
 			return round{}, err
 		}
-		return t.serve(ctx, func(greeting string) (result load.Result, err error) {
-			err = json.Unmarshal([]byte(greeting), &result)
-			return result, err
-		}, "-do", string(text))
+		return t.serve(ctx, decodeResult, "-do", string(text))
 	}
+}
+
+// decodeResult is for a server that is its own load.
+func decodeResult(greeting string) (result load.Result, err error) {
+	err = json.Unmarshal([]byte(greeting), &result)
+	return result, err
 }
 
 // atOnce sends one burst. The large part of its bodies is made only now, if extra is set.

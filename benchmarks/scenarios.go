@@ -72,7 +72,10 @@ func allScenarios(s settings) []scenario {
 		againstRelease("release-new", "New keys, two versions", brief, ""),
 		againstRelease("release-tx", "One insert through Tx", brief, "-work insert"),
 		againstRelease("release-joined", "One insert through JoinedDB", brief, "-work joined"),
+		onModernc(brief),
 		threeSteps(busy),
+		backlogs(s.backlog),
+		idleFinish(s.keys/10, 3*s.duration),
 		minor(race("gin", "New keys on gin", idemkit(busy, "-router gin"), versus(bare(busy, "-router gin"), 0))),
 		minor(race("echo", "New keys on echo", idemkit(busy, "-router echo"), versus(bare(busy, "-router echo"), 0))),
 		minor(onPostgres(busy)),
@@ -156,9 +159,14 @@ func againstRelease(name, title string, plan load.Plan, flags string) scenario {
 	return s
 }
 
-func threeSteps(plan load.Plan) scenario {
-	engine := &contender{id: "dbos", name: "DBOS on SQLite", program: dbosServer, play: steady(plan)}
-	return race("steps", "Three steps", idemkit(plan, "-work steps"), versus(engine, 0))
+// onModernc compares the driver that needs no cgo with the default one.
+func onModernc(plan load.Plan) scenario {
+	mattn, modernc := idemkit(plan, "-work insert"), idemkit(plan, "-work insert -driver sqlite")
+	mattn.id, mattn.name = "mattn", "idemkit on mattn"
+	modernc.id, modernc.name, modernc.program = "modernc", "idemkit on modernc", moderncServer
+	s := race("drivers", "One insert, two drivers", modernc, versus(mattn, 0.8))
+	s.effort = paired
+	return s
 }
 
 func checkouts(requests int) scenario {

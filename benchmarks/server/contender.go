@@ -30,6 +30,8 @@ type contender struct {
 	// finds out at the end whether each run did it exactly once.
 	before func(ctx context.Context, body []byte) error
 	check  func() error
+	// job, if set, makes the answer in the handler's place.
+	job *core.Job[string, string]
 }
 
 func newContender(o options) (*contender, error) {
@@ -60,7 +62,7 @@ func newContender(o options) (*contender, error) {
 
 // useSQLite is idemkit with the store's defaults, so with an fsync before each answer.
 func (c *contender) useSQLite(path string) error {
-	store, err := sqlitestore.Open(path, sqlitestore.Options{})
+	store, err := c.openStore(path)
 	if err != nil {
 		return err
 	}
@@ -71,7 +73,9 @@ func (c *contender) useSQLite(path string) error {
 		rand.Read(config.Secrets[0])
 	}
 	switch c.work {
-	case "":
+	case "", "job":
+	case "queue":
+		config.Atomic = true
 	case "insert":
 		config.Atomic, err = true, c.insertThroughTx()
 	case "joined":
@@ -86,11 +90,25 @@ func (c *contender) useSQLite(path string) error {
 	if err == nil {
 		c.engine, err = core.New(config)
 	}
+	if err == nil && c.work == "job" {
+		c.runAsJob()
+	}
 	return err
+}
+
+func (c *contender) openStore(path string) (*sqlitestore.Store, error) {
+	if c.driver == "" {
+		return sqlitestore.Open(path, sqlitestore.Options{})
+	}
+	return sqlitestore.OpenDriver(c.driver, path+"?_pragma=foreign_keys(1)", sqlitestore.Options{}) // as Open has them
 }
 
 // handle is the handler of every contender.
 func (c *contender) handle(ctx context.Context, body []byte) ([]byte, error) {
+	if c.job != nil {
+		answer, err := c.job.Run(ctx, string(body))
+		return []byte(answer), err
+	}
 	if c.before != nil {
 		if err := c.before(ctx, body); err != nil {
 			return nil, err

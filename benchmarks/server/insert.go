@@ -12,7 +12,7 @@ const insertContact = `INSERT INTO contacts (body) VALUES (?)`
 
 func (c *contender) createContacts() error {
 	c.check = func() error { return c.checkCount("rows", `SELECT count(*) FROM contacts`) }
-	_, err := c.db.Exec(`CREATE TABLE contacts (id INTEGER PRIMARY KEY, body BLOB NOT NULL)`)
+	_, err := c.db.Exec(`CREATE TABLE IF NOT EXISTS contacts (id INTEGER PRIMARY KEY, body BLOB NOT NULL)`)
 	return err
 }
 

@@ -21,6 +21,19 @@ func (c *contender) takeSteps() {
 	}
 }
 
+// runAsJob takes the steps in a job that stores its input and its answer, as a workflow does.
+func (c *contender) runAsJob() {
+	c.takeSteps()
+	c.job = core.NewJob(c.engine, "steps", func(ctx context.Context, body string) (string, error) {
+		if err := c.before(ctx, nil); err != nil {
+			return "", err
+		}
+		return string(load.Answer([]byte(body), c.runs.Add(1))), nil
+	})
+	stop, closeStore := c.startFinish(), c.close
+	c.close = func() error { return errors.Join(stop(), closeStore()) }
+}
+
 // provider stands in for a payment provider: slow, and charging once for each key.
 type provider struct {
 	mu      sync.Mutex
