@@ -14,32 +14,53 @@ import (
 type Admin interface {
 	// Stats counts the records. It reads them all.
 	Stats(ctx context.Context) (Stats, error)
-	// List yields the running and abandoned records.
+	// List yields the running and abandoned records, but for those that Jobs yields.
 	List(ctx context.Context) iter.Seq2[Entry, error]
 	// Show returns one record, or [ErrNotFound].
 	Show(ctx context.Context, id ID) (Entry, error)
-	// Find yields the records of key under every scope, those of [Do] too. It
-	// reads them all.
+	// Find yields the records of key under every scope, those of [Do] and of its
+	// jobs too. It reads them all.
 	Find(ctx context.Context, key string) iter.Seq2[Entry, error]
 	// Steps returns a record's finished steps, oldest first, or [ErrNotFound].
 	Steps(ctx context.Context, id ID) ([]StepEntry, error)
 	// StepKey returns the downstream key that [Step] gives the step of this name,
 	// whether or not it has run. It returns [ErrNotFound] or [ErrNoSteps].
 	StepKey(ctx context.Context, id ID, name string) (string, error)
-	// Release removes a record and its steps, so that the next request with its key runs.
-	// It returns [ErrNotFound], or [ErrRunning] for a live claim without force.
-	// It returns only once live servers see the change.
+	// Release removes a record with its steps and jobs, so that the next request with
+	// its key runs from the start. Before a refund use Cancel instead. It returns
+	// [ErrNotFound], or [ErrRunning] for a live claim without force. It returns only
+	// once live servers see the change.
 	Release(ctx context.Context, id ID, force bool) error
 	// Purge erases one caller's responses, results, steps, fingerprints and routes,
-	// and returns the number of responses and results. Done and abandoned keys end
-	// as done: any request with one gets 410 and does not run. Running claims are
-	// skipped. It returns only once live servers see the change.
+	// and its jobs' inputs, and returns the number of responses and results. Done and
+	// abandoned keys end as done: any request with one gets 410 and does not run. So
+	// an unfinished job is never finished. Running claims are skipped. It returns
+	// only once live servers see the change.
 	Purge(ctx context.Context, scope ScopeHash) (int64, error)
 	// CopyTo gives dst every record that it lacks, with its steps, for the time
 	// that each has left, and returns their number. A running record arrives as
 	// abandoned, so stop the servers first. After an error, call it again. If dst
-	// is no [StepStore], an unfinished record with steps is an error.
+	// is no [StepStore], an unfinished record with steps is an error, and so is an
+	// unfinished job if it is no [JobStore].
 	CopyTo(ctx context.Context, dst Store) (int64, error)
+
+	// Jobs yields the unfinished and parked jobs, in any order. The loop's body may
+	// call the store.
+	Jobs(ctx context.Context) iter.Seq2[JobEntry, error]
+	// ShowJobs returns the jobs that are [ID.Within] id, oldest first: the job with
+	// that ID, or those that a key has run, even if its own record has expired. Those
+	// that have ended are among them. Steps, given a job's ID, returns its steps.
+	ShowJobs(ctx context.Context, id ID) ([]JobEntry, error)
+	// Retry makes the unfinished and parked jobs within id due now, and lets them be
+	// tried for the time given. If a provider has forgotten a step's key by then, a
+	// step that had not finished may take effect again. It returns [ErrNoJob] or [ErrRunning].
+	Retry(ctx context.Context, id ID, within time.Duration) error
+	// Cancel ends a job, or a half-done key together with its jobs, all or none. Once
+	// it has returned nil nothing of them resumes, so a refund is safe: a retry gets
+	// 410, or [ErrCancelled]. Inputs and steps can be read until the records expire.
+	// It may be repeated. It returns [ErrNotFound], [ErrRunning] while an attempt
+	// runs, or [ErrFinished].
+	Cancel(ctx context.Context, id ID) error
 }
 
 var (
@@ -48,17 +69,29 @@ var (
 	// ErrNoSteps means that no step of a record has begun, so that it has given out
 	// no downstream key, or that its steps were purged.
 	ErrNoSteps = errors.New("idemkit: no step of this key has begun, or its steps were purged")
-	// ErrRunning means that a request holds the key.
+	// ErrNoJob means that there is nothing to retry.
+	ErrNoJob = errors.New("idemkit: this scope and key have no unfinished or parked job")
+	// ErrFinished means that a cancel came too late.
+	ErrFinished = errors.New("idemkit: the work for this key has finished, so it cannot be cancelled")
+	// ErrRunning means that a request, or an attempt at a job, holds the key.
 	ErrRunning = errors.New("idemkit: a request with this key is still running")
 )
 
 // Stats counts a store's records by state.
 type Stats struct {
+	// Running and Abandoned leave out the unfinished and parked jobs.
 	Running, Abandoned, Done int64
 	// Expired records are waiting for the sweep.
 	Expired int64
 	// ResponseBytes is the size of the responses of the done records.
 	ResponseBytes int64
+	// HalfDone counts the abandoned keys that have begun a [Step] of their own. Only
+	// a retry can finish one.
+	HalfDone int64
+	// UnfinishedJobs are running, or waiting for [Engine.Finish]. ParkedJobs wait for a person.
+	UnfinishedJobs, ParkedJobs int64
+	// OldestJob is the age of the oldest of UnfinishedJobs, or zero.
+	OldestJob time.Duration
 }
 
 // Entry describes a record to an operator.
@@ -86,6 +119,10 @@ type Entry struct {
 	Route string
 	// Steps is the number of finished steps.
 	Steps int
+	// HalfDone says that it is an abandoned key, not a job, and has begun a step of its own.
+	HalfDone bool
+	// Cancelled says that [Admin.Cancel] made it done.
+	Cancelled bool
 }
 
 // StepEntry describes a finished step to an operator.
@@ -98,4 +135,46 @@ type StepEntry struct {
 	ResultBytes int
 	// Sealed and Damaged are as in [Entry].
 	Sealed, Damaged bool
+	// Result is the JSON that a job's step returned, unless that is sealed or damaged.
+	// It is empty for the steps of a request or a [Do].
+	Result string
+	// IsJob says that this is a [Job.Run], which has no downstream key and need not
+	// have finished: see [Admin.ShowJobs].
+	IsJob bool
 }
+
+// JobEntry describes a job to an operator.
+type JobEntry struct {
+	// ID.Job is its name, and ID.CallKey the key of its caller.
+	ID      ID
+	State   JobState
+	Started time.Time
+	// Due is set while it waits. Deadline and Attempts are set until it has ended.
+	Due, Deadline time.Time
+	Attempts      int
+	// Input is its JSON. It is empty if that is sealed, damaged or purged, and for a
+	// job that was run and has begun no step.
+	Input string
+	// Sealed and Damaged are as in [Entry], of the input.
+	Sealed, Damaged bool
+}
+
+// JobState is where a job stands.
+type JobState string
+
+const (
+	// JobRunning means that an attempt holds it.
+	JobRunning JobState = "running"
+	// JobWaiting means that [Engine.Finish] will try it once it is due.
+	JobWaiting JobState = "waiting"
+	// JobParked means that it waits for [Admin.Retry] or [Admin.Cancel].
+	JobParked JobState = "parked"
+	// JobFinished means that its result is stored.
+	JobFinished JobState = "finished"
+	// JobCancelled means that [Admin.Cancel] ended it.
+	JobCancelled JobState = "cancelled"
+	// JobPurged means that [Admin.Purge] erased it, finished or not.
+	JobPurged JobState = "purged"
+	// JobNotBegun means that its process died before its first step, so it is not owed.
+	JobNotBegun JobState = "not_begun"
+)

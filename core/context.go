@@ -6,6 +6,7 @@ import (
 )
 
 // Key returns the idempotency key of the request or [Do], or "" if it has none.
+// In a [Job] it is that of the job's caller, or else a random one of the job's own.
 // For a call to a provider use the key that [Step] gives: this one is unique only
 // within a scope, and the same for every request that has none.
 //
@@ -22,7 +23,7 @@ func Key(ctx context.Context) (key string) {
 // may have had effects outside the database.
 func Rerun(ctx context.Context) bool {
 	w := workFrom(ctx)
-	return w != nil && w.attempt.claim.Replaces != 0
+	return w != nil && w.attempt.keyed && w.attempt.event.Resumed
 }
 
 // Discard marks the request or [Do] as failed, whatever its status or result:

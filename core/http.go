@@ -125,12 +125,18 @@ func (r *request) answer(v verdict, stored []byte) {
 		r.refuse(r.policy.reused())
 	case verdictUnknown:
 		r.refuse(outcomeUnknown)
-	case verdictGone, verdictCancelled:
+	case verdictGone:
 		r.refuse(responseUnavailable)
+	case verdictCancelled:
+		r.refuse(requestCancelled)
 	case verdictUnavailable:
 		r.refuse(storeUnavailable)
 	}
 }
+
+// requestCancelled has the status and the code of responseUnavailable, which clients already take as final.
+var requestCancelled = refused(410, CodeResponseUnavailable,
+	"This request was cancelled before it finished, and will not be carried out. Do not send it again with this key.")
 
 func (r *request) sendReplay(stored []byte) {
 	response, err := payload.ParseResponse(stored)

@@ -117,7 +117,7 @@ func (s *Store) commit(ctx context.Context, conn *sql.Conn, writes []groupcommit
 	result := whileBusy(lockWait, func() groupcommit.Result {
 		var o sql.Null[outcome]
 		err := conn.QueryRowContext(ctx, `SELECT CASE WHEN current_setting('idemkit.open', true) = 'on'
-			THEN coalesce((SELECT min(outcome) FROM `+s.function+`($1, $2) WHERE outcome <> 'ok'), 'ok') END`, args.list(), args.data).Scan(&o)
+			THEN coalesce((SELECT min(outcome) FROM `+s.functionFor(&args)+`($1, $2) WHERE outcome <> 'ok'), 'ok') END`, args.list(), args.data).Scan(&o)
 		if err != nil || !o.Valid {
 			return groupcommit.Result{Err: cmp.Or(err, errEndedByHandler)}
 		}

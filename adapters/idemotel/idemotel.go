@@ -5,6 +5,11 @@
 // answer was one of ours. The histogram idemkit.store.duration has outcome.
 // The request's span gets idemkit.outcome, idemkit.code and, in seconds,
 // idemkit.store.duration. No key or scope is recorded anywhere.
+//
+// A request that leaves its key half done has half_done on the counter, and
+// idemkit.half_done on its span. Attempts at jobs are counted apart, in
+// idemkit.job.attempts, by job and outcome; the outcome parked is worth an alert.
+// [Options.Admin] adds gauges of what the store holds.
 package idemotel
 
 import (
@@ -23,6 +28,10 @@ import (
 type Options struct {
 	// MeterProvider makes the instruments. The default is the global one.
 	MeterProvider metric.MeterProvider
+	// Admin, if set, feeds four gauges: idemkit.jobs.unfinished, idemkit.jobs.parked,
+	// idemkit.jobs.oldest_age in seconds, and idemkit.keys.half_done. Each collection
+	// calls its Stats, which reads every record, so set it in one process of several.
+	Admin core.Admin
 }
 
 // New returns a function for [core.Config.Observe]. Any number of engines may
@@ -44,15 +53,32 @@ func New(options Options) (func(context.Context, core.Event), error) {
 	if err != nil {
 		return nil, fmt.Errorf("idemotel: create idemkit.store.duration: %w", err)
 	}
+	jobAttempts, err := meter.Int64Counter("idemkit.job.attempts", metric.WithUnit("{attempt}"),
+		metric.WithDescription("Calls of Job.Run, and attempts by Engine.Finish."))
+	if err != nil {
+		return nil, fmt.Errorf("idemotel: create idemkit.job.attempts: %w", err)
+	}
+	if options.Admin != nil {
+		if err := observeStats(meter, options.Admin); err != nil {
+			return nil, fmt.Errorf("idemotel: create the gauges of Options.Admin: %w", err)
+		}
+	}
 
 	return func(ctx context.Context, event core.Event) {
 		labels := []attribute.KeyValue{attribute.String("outcome", string(event.Outcome))}
+		if event.Job != "" { // The span is its caller's, which has an event of its own.
+			jobAttempts.Add(ctx, 1, metric.WithAttributes(append(labels, attribute.String("job", event.Job))...))
+			return
+		}
 		// A request that was refused before it reached the store is no sample of it.
 		if event.StoreTime > 0 {
 			storeTime.Record(ctx, event.StoreTime.Seconds(), metric.WithAttributes(labels...))
 		}
 		if event.Code != "" {
 			labels = append(labels, attribute.String("code", event.Code))
+		}
+		if event.HalfDone {
+			labels = append(labels, attribute.Bool("half_done", true))
 		}
 		requests.Add(ctx, 1, metric.WithAttributes(labels...))
 		annotate(trace.SpanFromContext(ctx), event)
@@ -67,5 +93,8 @@ func annotate(span trace.Span, event core.Event) {
 		attribute.Float64("idemkit.store.duration", event.StoreTime.Seconds()))
 	if event.Code != "" {
 		span.SetAttributes(attribute.String("idemkit.code", event.Code))
+	}
+	if event.HalfDone {
+		span.SetAttributes(attribute.Bool("idemkit.half_done", true))
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -13,10 +12,10 @@ import (
 )
 
 func (t *tool) stats() *cobra.Command {
-	cmd := &cobra.Command{Use: "stats", Short: "Count the records by state"}
+	cmd := &cobra.Command{Use: "stats", Short: "Count the records and jobs by state"}
 	return t.run(cmd, func(ctx context.Context, admin core.Admin) (report, error) {
 		stats, err := admin.Stats(ctx)
-		return counts(stats), err
+		return count(stats), err
 	})
 }
 
@@ -50,44 +49,13 @@ func collect(entries iter.Seq2[core.Entry, error]) (report, error) {
 	return found, nil
 }
 
-func (t *tool) show() *cobra.Command {
-	cmd := &cobra.Command{Use: "show --scope SCOPE KEY", Short: "Describe one key's record and steps, without their contents"}
-	id := identify(cmd, true)
-	names := cmd.Flags().StringArray("step", nil, "also give the downstream key of the step of this `name`, finished or not")
-	return t.run(cmd, func(ctx context.Context, admin core.Admin) (report, error) {
-		entry, err := admin.Show(ctx, *id)
-		if err != nil {
-			return nil, advise(err)
-		}
-		finished, err := admin.Steps(ctx, *id)
-		if err != nil {
-			return nil, advise(err)
-		}
-		shown := details{describe(entry), []step{}}
-		for _, s := range finished {
-			shown.Steps = append(shown.Steps, describeStep(s))
-		}
-		for _, name := range *names {
-			if slices.ContainsFunc(shown.Steps, func(s step) bool { return s.Name == name }) {
-				continue
-			}
-			key, err := admin.StepKey(ctx, *id, name)
-			if err != nil {
-				return nil, advise(err)
-			}
-			shown.Steps = append(shown.Steps, step{Name: name, Key: key})
-		}
-		return shown, nil
-	})
-}
-
 func (t *tool) release() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "release --scope SCOPE KEY",
 		Short: "Remove one key's record, so that its next request runs",
-		Long: "Remove one key's record and steps, so that its next request runs from the start,\n" +
-			"with new downstream keys. Check first that the earlier request had no effect.\n" +
-			"It returns once live servers see the change.",
+		Long: "Remove one key's record, steps and jobs, so that its next request runs from the start,\n" +
+			"with new downstream keys. Check first that the earlier request had no effect; to\n" +
+			"undo one that had, cancel the key first. It returns once live servers see the change.",
 	}
 	id := identify(cmd, true)
 	force := cmd.Flags().Bool("force", false, "release a key whose request is still running")
@@ -100,9 +68,10 @@ func (t *tool) purge() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "purge --scope SCOPE",
 		Short: "Erase what is stored of one caller's requests",
-		Long: "Erase one caller's responses, results, steps, fingerprints and paths. Done and\n" +
-			"abandoned keys end as done: a request with one gets 410 and does not run. Running\n" +
-			"requests are skipped. It returns once live servers see the change.",
+		Long: "Erase one caller's responses, results, steps, job inputs, fingerprints and paths.\n" +
+			"Done and abandoned keys end as done: a request with one gets 410 and does not run,\n" +
+			"and an unfinished job is never finished. Running requests and jobs are skipped.\n" +
+			"It returns once live servers see the change.",
 	}
 	id := identify(cmd, false)
 	return t.run(cmd, func(ctx context.Context, admin core.Admin) (report, error) {
@@ -118,8 +87,8 @@ func (t *tool) copy() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "copy --to DB",
 		Short: "Copy the records to another database",
-		Long: "Give another database every record that it lacks, with its steps, creating our\n" +
-			"tables there if need be. Stop the servers first: a running request arrives as\nabandoned. It is safe to repeat.",
+		Long: "Give another database every record that it lacks, with its steps and jobs, creating\n" +
+			"our tables there if need be. Stop the servers first: a running request arrives as\nabandoned. It is safe to repeat.",
 	}
 	to := cmd.Flags().String("to", "", "the destination: a SQLite `path` or a postgres:// URL")
 	return t.run(cmd, func(ctx context.Context, admin core.Admin) (report, error) {

@@ -5,6 +5,9 @@
 //	idemkit --db app.db list
 //	idemkit --db app.db find    KEY
 //	idemkit --db app.db show    --scope SCOPE [--step NAME] KEY
+//	idemkit --db app.db jobs    [--parked]
+//	idemkit --db app.db retry   --scope SCOPE [--within 1h] KEY
+//	idemkit --db app.db cancel  --scope SCOPE KEY
 //	idemkit --db app.db release --scope SCOPE KEY
 //	idemkit --db app.db purge   --scope SCOPE
 //	idemkit --db app.db copy    --to postgres://host/app
@@ -67,7 +70,8 @@ func newRoot() *cobra.Command {
 	})
 	root.PersistentFlags().StringVar(&t.db, "db", "", "the database: a SQLite `path` or a postgres:// URL")
 	root.PersistentFlags().BoolVar(&t.json, "json", false, "print JSON")
-	root.AddCommand(t.stats(), t.list(), t.find(), t.show(), t.release(), t.purge(), t.copy(), t.backup(), openAPI())
+	root.AddCommand(t.stats(), t.list(), t.find(), t.show(), t.jobs(), t.retry(), t.cancel(),
+		t.release(), t.purge(), t.copy(), t.backup(), openAPI())
 	return root
 }
 

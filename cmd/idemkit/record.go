@@ -29,6 +29,9 @@ type record struct {
 	ResponseBytes int        `json:"response_bytes"`
 	Sealed        bool       `json:"sealed"`
 	Damaged       bool       `json:"damaged"`
+	Job           string     `json:"job,omitempty"`
+	HalfDone      bool       `json:"half_done,omitempty"`
+	Cancelled     bool       `json:"cancelled,omitempty"`
 }
 
 func describe(e core.Entry) record {
@@ -37,6 +40,7 @@ func describe(e core.Entry) record {
 		FirstSeen: timestamp(e.FirstSeen), Attempts: e.Attempts, FinishedSteps: e.Steps,
 		LeaseEnds: timestamp(e.LeaseEnds), Expires: timestamp(e.Expires),
 		Status: e.Status, ResponseBytes: e.ResponseBytes, Sealed: e.Sealed, Damaged: e.Damaged,
+		Job: e.ID.Job(), HalfDone: e.HalfDone, Cancelled: e.Cancelled,
 	}
 	r.Key, r.Do = e.ID.CallKey()
 	r.Method, r.Path, _ = strings.Cut(e.Route, " ")
@@ -55,6 +59,8 @@ const absent = "-"
 
 func (r record) request() string {
 	switch {
+	case r.Job != "":
+		return "job " + cell(r.Job)
 	case r.Do:
 		return "core.Do"
 	case r.Method == "":
@@ -77,6 +83,10 @@ func (r record) stored() string {
 		damaged, gone = "core.ErrUnavailable", "core.ErrResultGone"
 	}
 	switch {
+	case r.Cancelled && r.Do:
+		return "cancelled: a retry gets core.ErrCancelled"
+	case r.Cancelled:
+		return "cancelled: a retry gets " + gone
 	case r.Damaged:
 		return "damaged: a retry gets " + damaged
 	case r.ResponseBytes == 0:
@@ -100,52 +110,19 @@ func (l listing) print(w io.Writer) {
 	}
 }
 
-// details is a record with its finished steps, and then any that were asked for by name.
-type details struct {
-	record
-	Steps []step `json:"steps"`
-}
-
-type step struct {
-	Name        string `json:"name"`
-	Key         string `json:"downstream_key"`
-	Finished    string `json:"finished,omitempty"`
-	ResultBytes int    `json:"result_bytes"`
-	Sealed      bool   `json:"sealed"`
-	Damaged     bool   `json:"damaged"`
-}
-
-func describeStep(e core.StepEntry) step {
-	return step{e.Name, e.Key, timestamp(e.Finished), e.ResultBytes, e.Sealed, e.Damaged}
-}
-
-func (s step) result() string {
-	switch {
-	case s.Finished == "":
-		return "not finished"
-	case s.Damaged:
-		return "damaged"
-	case s.Sealed:
-		return fmt.Sprintf("sealed, %d bytes", s.ResultBytes)
-	}
-	return fmt.Sprintf("%d bytes", s.ResultBytes)
-}
-
-func (d details) print(w io.Writer) {
+// printFields prints the record on its own, a field to a line.
+func (r record) printFields(w io.Writer) {
 	fmt.Fprintf(w, "key\t%s\nscope hash\t%s\nrequest\t%s\nstate\t%s\nfirst seen\t%s\nattempts\t%s\nexpires\t%s\n",
-		cell(d.Key), d.ScopeHash, d.request(), d.State, cmp.Or(d.FirstSeen, absent), d.attempts(), d.Expires)
+		cell(r.Key), r.ScopeHash, r.request(), r.State, cmp.Or(r.FirstSeen, absent), r.attempts(), r.Expires)
 	switch {
-	case d.State != core.Done:
-		fmt.Fprintf(w, "lease ends\t%s\n", d.LeaseEnds)
-	case d.Do:
-		fmt.Fprintf(w, "result\t%s\n", d.stored())
+	case r.State != core.Done:
+		fmt.Fprintf(w, "lease ends\t%s\n", r.LeaseEnds)
+	case r.Do:
+		fmt.Fprintf(w, "result\t%s\n", r.stored())
 	default:
-		fmt.Fprintf(w, "response\t%s\n", d.stored())
+		fmt.Fprintf(w, "response\t%s\n", r.stored())
 	}
-	if len(d.Steps) > 0 {
-		fmt.Fprintln(w, "\nFINISHED\tRESULT\tDOWNSTREAM KEY\tSTEP")
-	}
-	for _, s := range d.Steps {
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", cmp.Or(s.Finished, absent), s.result(), cmp.Or(s.Key, absent), cell(s.Name))
+	if r.HalfDone {
+		fmt.Fprintln(w, "half done\ta step has begun, and only a retry can finish it; cancel the key before a refund")
 	}
 }

@@ -8,8 +8,11 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode"
 	"unicode/utf16"
+
+	"github.com/idemkit/idemkit/core"
 )
 
 // report is a command's result. It marshals to JSON, or prints itself as
@@ -66,14 +69,27 @@ func (t tally) print(w io.Writer) {
 }
 
 type counts struct {
-	Running       int64 `json:"running"`
-	Abandoned     int64 `json:"abandoned"`
-	Done          int64 `json:"done"`
-	Expired       int64 `json:"expired"`
-	ResponseBytes int64 `json:"response_bytes"`
+	Running          int64 `json:"running"`
+	Abandoned        int64 `json:"abandoned"`
+	Done             int64 `json:"done"`
+	Expired          int64 `json:"expired"`
+	ResponseBytes    int64 `json:"response_bytes"`
+	HalfDone         int64 `json:"half_done"`
+	UnfinishedJobs   int64 `json:"unfinished_jobs"`
+	ParkedJobs       int64 `json:"parked_jobs"`
+	OldestJobSeconds int64 `json:"oldest_job_seconds"`
+}
+
+func count(s core.Stats) counts {
+	return counts{
+		Running: s.Running, Abandoned: s.Abandoned, Done: s.Done, Expired: s.Expired, ResponseBytes: s.ResponseBytes,
+		HalfDone: s.HalfDone, UnfinishedJobs: s.UnfinishedJobs, ParkedJobs: s.ParkedJobs, OldestJobSeconds: int64(s.OldestJob.Seconds()),
+	}
 }
 
 func (c counts) print(w io.Writer) {
 	fmt.Fprintf(w, "running\t%d\nabandoned\t%d\ndone\t%d\nexpired\t%d\nresponse bytes\t%d\n",
 		c.Running, c.Abandoned, c.Done, c.Expired, c.ResponseBytes)
+	fmt.Fprintf(w, "half done\t%d\nunfinished jobs\t%d\nparked jobs\t%d\noldest job\t%v\n",
+		c.HalfDone, c.UnfinishedJobs, c.ParkedJobs, time.Duration(c.OldestJobSeconds)*time.Second)
 }

@@ -3,13 +3,8 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
-	"errors"
-	"fmt"
-	"iter"
-	"time"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/payload"
 )
 
 // adminBatch is how many records an operator's command changes at once.
@@ -27,6 +22,8 @@ type Admin struct {
 	StepsReferTo string
 	// KeyBytes is an expression for the column key that can be compared with a []byte.
 	KeyBytes string
+	// ForUpdate locks the rows of a query, where two statements can write at once.
+	ForUpdate string
 	// Now reads the store's clock, in microseconds since 1970.
 	Now func(context.Context) (int64, error)
 	// Change commits one statement, and returns the number of rows that it changed.
@@ -75,26 +72,44 @@ func (a Admin) Stats(ctx context.Context) (s core.Stats, err error) {
 	if err != nil {
 		return s, err
 	}
+	var unfinished int64
 	err = a.DB.QueryRowContext(ctx, `SELECT
-		count(*) FILTER (WHERE expires > $1 AND lease_until > $1),
-		count(*) FILTER (WHERE expires > $1 AND lease_until <= $1),
+		count(*) FILTER (WHERE expires > $1 AND expires < $2 AND lease_until IS NOT NULL),
 		count(*) FILTER (WHERE expires > $1 AND lease_until IS NULL),
 		count(*) FILTER (WHERE expires <= $1),
 		coalesce(sum(length(response)) FILTER (WHERE expires > $1), 0)
-		FROM idemkit_records`, v.now).Scan(&s.Running, &s.Abandoned, &s.Done, &s.Expired, &s.ResponseBytes)
-	if err != nil || s.Running == 0 || a.Dead == nil {
-		return s, err
+		FROM idemkit_records`, v.now, Never).Scan(&unfinished, &s.Done, &s.Expired, &s.ResponseBytes)
+	if err == nil && unfinished > 0 {
+		err = v.countUnfinished(ctx, &s)
 	}
-	err = a.scan(ctx, func(rows *sql.Rows) error {
-		var holder, held int64
-		err := rows.Scan(&holder, &held)
-		if v.isDead(holder) {
-			held = min(held, s.Running) // The two queries see different moments.
-			s.Running, s.Abandoned = s.Running-held, s.Abandoned+held
+	if err == nil {
+		err = v.countJobs(ctx, &s)
+	}
+	return s, err
+}
+
+// countUnfinished counts the running and abandoned records, but for the owed jobs.
+func (v view) countUnfinished(ctx context.Context, s *core.Stats) error {
+	return v.scan(ctx, func(rows *sql.Rows) error {
+		var holder, records, seeded int64
+		var leased bool
+		err := rows.Scan(&holder, &leased, &records, &seeded)
+		if leased && !v.isDead(holder) {
+			s.Running += records
+		} else {
+			s.Abandoned, s.HalfDone = s.Abandoned+records, s.HalfDone+seeded
 		}
 		return err
-	}, `SELECT `+v.holder()+`, count(*) FROM idemkit_records WHERE lease_until > $1 GROUP BY 1`, v.now)
-	return s, err
+	}, `SELECT `+v.holder()+`, lease_until > $1, count(*), count(*) FILTER (WHERE `+v.isSeeded()+`) FROM idemkit_records
+		WHERE expires > $1 AND expires < $2 AND lease_until IS NOT NULL GROUP BY 1, 2`, v.now, Never)
+}
+
+// isSeeded returns a condition on a record: that a step of its own has begun.
+func (v view) isSeeded() string {
+	if !v.hasSteps {
+		return `false`
+	}
+	return `(SELECT count(*) FROM idemkit_steps WHERE record = ` + v.StepsReferTo + ` AND length(name) = 0) > 0`
 }
 
 // scan calls each on every row of a query, until it returns an error.
@@ -110,131 +125,6 @@ func (a Admin) scan(ctx context.Context, each func(*sql.Rows) error, query strin
 		}
 	}
 	return rows.Err()
-}
-
-// found is a record as a view saw it.
-type found struct {
-	Row
-	id                  core.ID
-	state               core.State
-	firstSeen, attempts int64 // zero if the first release wrote the record
-	route               []byte
-	holder              int64
-	// steps counts the finished steps. begun is set once the record has its seed.
-	steps int
-	begun bool
-}
-
-var errStopped = errors.New("the caller has left the loop")
-
-// find yields the unexpired records that the rest of a WHERE clause selects. Its
-// parameters start at $2.
-func (v view) find(ctx context.Context, clause string, args ...any) iter.Seq2[found, error] {
-	additions := `0, 0, NULL, 0, false`
-	if v.hasSteps {
-		additions = fmt.Sprintf(`coalesce(first_seen, 0), coalesce(attempts, 0), route,
-			(SELECT count(*) FROM idemkit_steps WHERE record = %s AND length(name) > 0),
-			EXISTS (SELECT 1 FROM idemkit_steps WHERE record = %[1]s)`, v.StepsReferTo)
-	}
-	query := `SELECT scope, key, fingerprint, owner, coalesce(lease_until, 0), expires, response, ` +
-		v.holder() + `, ` + additions + ` FROM idemkit_records WHERE expires > $1 ` + clause
-	return func(yield func(found, error) bool) {
-		err := v.scan(ctx, func(rows *sql.Rows) error {
-			var f found
-			var scope, fingerprint []byte
-			if err := rows.Scan(&scope, &f.id.Key, &fingerprint, &f.Owner, &f.LeaseUntil, &f.Expires, &f.Response,
-				&f.holder, &f.firstSeen, &f.attempts, &f.route, &f.steps, &f.begun); err != nil {
-				return err
-			}
-			copy(f.id.Scope[:], scope)
-			copy(f.Fingerprint[:], fingerprint)
-			if f.state = f.State(v.now); f.state == core.Running && v.isDead(f.holder) {
-				f.state = core.Abandoned
-			}
-			if !yield(f, nil) {
-				return errStopped
-			}
-			return nil
-		}, query, append([]any{v.now}, args...)...)
-		if err != nil && !errors.Is(err, errStopped) {
-			yield(found{}, err)
-		}
-	}
-}
-
-// one returns the record of id, or [core.ErrNotFound].
-func (v view) one(ctx context.Context, id core.ID) (found, error) {
-	digest := DigestOf(id)
-	for f, err := range v.find(ctx, `AND digest = $2`, digest[:]) {
-		return f, err
-	}
-	return found{}, core.ErrNotFound
-}
-
-func (f found) entry() core.Entry {
-	e := core.Entry{
-		ID: f.id, State: f.state, Expires: time.UnixMicro(f.Expires), ResponseBytes: len(f.Response),
-		Attempts: int(f.attempts), Route: string(f.route), Steps: f.steps,
-	}
-	if f.firstSeen != 0 {
-		e.FirstSeen = time.UnixMicro(f.firstSeen)
-	}
-	if e.State != core.Done {
-		e.LeaseEnds = time.UnixMicro(f.LeaseUntil)
-	}
-	if len(f.Response) == 0 {
-		return e
-	}
-	_, isCall := f.id.CallKey()
-	switch kind, content, _ := payload.Decode(f.Response, f.Fingerprint[:]); {
-	case kind == payload.Sealed:
-		e.Sealed = true
-	case kind == payload.Response && !isCall:
-		response, err := payload.ParseResponse(content)
-		e.Status, e.Damaged = response.Status, err != nil
-	default:
-		e.Damaged = kind != payload.Result || !isCall
-	}
-	return e
-}
-
-func (a Admin) entries(ctx context.Context, clause string, args ...any) iter.Seq2[core.Entry, error] {
-	return func(yield func(core.Entry, error) bool) {
-		v, err := a.view(ctx)
-		if err != nil {
-			yield(core.Entry{}, err)
-			return
-		}
-		for f, err := range v.find(ctx, clause, args...) {
-			if !yield(f.entry(), err) {
-				return
-			}
-		}
-	}
-}
-
-// List implements [core.Admin].
-func (a Admin) List(ctx context.Context) iter.Seq2[core.Entry, error] {
-	return a.entries(ctx, `AND lease_until IS NOT NULL ORDER BY lease_until`)
-}
-
-// Find implements [core.Admin]. An index on the key would cost every request.
-func (a Admin) Find(ctx context.Context, key string) iter.Seq2[core.Entry, error] {
-	ofCall := core.Call{Key: key}.ID().Key
-	return a.entries(ctx, `AND `+a.KeyBytes+` IN ($2, $3) ORDER BY scope, key`, []byte(key), []byte(ofCall))
-}
-
-// Show implements [core.Admin].
-func (a Admin) Show(ctx context.Context, id core.ID) (core.Entry, error) {
-	v, err := a.view(ctx)
-	if err != nil {
-		return core.Entry{}, err
-	}
-	f, err := v.one(ctx, id)
-	if err != nil {
-		return core.Entry{}, err
-	}
-	return f.entry(), nil
 }
 
 // Affected returns the number of rows that a statement changed.

@@ -75,7 +75,7 @@ func (c *copier) copyPlain(ctx context.Context) (stepped []core.ID, histories []
 	for f, err := range c.find(ctx, "") {
 		histories = append(histories, history{DigestOf(f.id), f.Owner, f.firstSeen, f.attempts})
 		// A done record replays without its steps, so only an unfinished one needs them.
-		if f.begun && (c.steps != nil || f.state != core.Done) {
+		if f.Expires == Never || f.hasStepRows() && (c.steps != nil || f.state != core.Done) {
 			stepped = append(stepped, f.id)
 			continue
 		}
@@ -104,6 +104,9 @@ func (c *copier) copyStepped(ctx context.Context, ids []core.ID) error {
 			} else if err != nil {
 				return err
 			}
+			if f.Expires == Never {
+				return c.copyJob(ctx, f, steps)
+			}
 			return c.copy(ctx, f, steps)
 		})
 	}
@@ -128,6 +131,35 @@ func (c *copier) copy(ctx context.Context, f found, steps []storedStep) error {
 	}
 	if err == nil && (record.State == core.Claimed || f.state == core.Done) {
 		c.copied.Add(1)
+	}
+	return err
+}
+
+// copyJob copies an owed job. Its schedule goes last, so that no server of the
+// destination's runs it without its steps.
+func (c *copier) copyJob(ctx context.Context, f found, steps []storedStep) error {
+	jobs, ok := c.dst.(core.JobStore)
+	if !ok {
+		return fmt.Errorf("idemkit: an unfinished job was not copied: the destination, a %T, lacks the methods of core.JobStore", c.dst)
+	}
+	v, err := c.serverView(ctx)
+	if err != nil {
+		return err
+	}
+	rows, err := v.within(ctx, f.id, true)
+	own := slices.IndexFunc(rows, func(r jobRow) bool { return r.ID == f.id })
+	if err != nil || own < 0 {
+		return err
+	}
+	job := rows[own]
+	// Until it has its schedule the copy can expire, so that is put well off.
+	f.Expires = c.now + max(job.retention, time.Hour).Microseconds()
+	if err := c.copy(ctx, f, steps); err != nil || job.Schedule == nil {
+		return err
+	}
+	err = jobs.SaveJob(ctx, core.Claim{ID: f.id, Owner: f.Owner, Retention: job.retention}, job.Seed, *job.Schedule)
+	if errors.Is(err, core.ErrClaimLost) {
+		return nil // dst has a record of its own
 	}
 	return err
 }

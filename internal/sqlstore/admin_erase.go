@@ -1,10 +1,13 @@
 package sqlstore
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/idemkit/idemkit/core"
@@ -20,37 +23,67 @@ func (v view) notRunning(dead []int64) string {
 	return condition.String() + `)`
 }
 
+// allOrNone returns a condition that selects the n records which meet condition,
+// or none if fewer do.
+func (v view) allOrNone(condition string, n int) string {
+	return fmt.Sprintf(`%s AND (SELECT count(*) FROM (SELECT 1 FROM idemkit_records WHERE %[1]s ORDER BY digest %s) AS chosen) = %d`,
+		condition, v.ForUpdate, n)
+}
+
 // Release implements [core.Admin].
 func (a Admin) Release(ctx context.Context, id core.ID, force bool) error {
 	v, err := a.view(ctx)
 	if err != nil {
 		return err
 	}
-	digest := DigestOf(id)
-	// Only the holder is read, so that a record with a damaged column can be released.
-	var dead []int64
-	err = a.scan(ctx, func(rows *sql.Rows) error {
-		var holder int64
-		if rows.Scan(&holder) == nil && v.isDead(holder) {
+	digests, dead, err := v.toRelease(ctx, id)
+	if err != nil {
+		return err
+	}
+	condition, args := withDigests(digests)
+	if !force {
+		condition = v.allOrNone(condition+` AND `+v.notRunning(dead), len(digests))
+	}
+	removed, err := a.Change(ctx, `DELETE FROM idemkit_records WHERE `+condition, args...)
+	if err != nil {
+		return err
+	}
+	if removed == 0 {
+		_, _, err := v.toRelease(ctx, id)
+		return cmp.Or(err, core.ErrRunning)
+	}
+	if err := v.settle(ctx, digests); err != nil {
+		return err
+	}
+	return a.publish(ctx, false)
+}
+
+// toRelease returns the digests of id and its jobs and their dead holders, or
+// [core.ErrNotFound]. It reads no more, so that a record with a damaged column can be released.
+func (v view) toRelease(ctx context.Context, id core.ID) (digests []Digest, dead []int64, err error) {
+	first, last := digestsAround(id)
+	own := DigestOf(id)
+	err = v.scan(ctx, func(rows *sql.Rows) error {
+		var digest, key, holderText []byte
+		if err := rows.Scan(&digest, &key, &holderText); err != nil {
+			return err
+		}
+		job := core.ID{Scope: id.Scope, Key: string(key)}
+		switch jobDigest := DigestOf(job); {
+		case bytes.Equal(digest, own[:]):
+			digests = append(digests, own)
+		case bytes.Equal(digest, jobDigest[:]) && job.Within(id):
+			digests = append(digests, jobDigest)
+		}
+		if holder, err := strconv.ParseInt(string(holderText), 10, 64); err == nil && v.isDead(holder) {
 			dead = append(dead, holder)
 		}
 		return nil
-	}, `SELECT `+v.holder()+` FROM idemkit_records WHERE digest = $1`, digest[:])
-	if err != nil {
-		return err
+	}, `SELECT digest, key, `+v.holder()+` FROM idemkit_records WHERE digest BETWEEN $1 AND $2 AND expires > $3`, first, last, v.now)
+	if err == nil && len(digests) == 0 {
+		err = core.ErrNotFound
 	}
-	removed, err := a.Change(ctx, `DELETE FROM idemkit_records
-		WHERE digest = $1 AND expires > $2 AND ($3 OR `+v.notRunning(dead)+`)`, digest[:], v.now, force)
-	if err != nil {
-		return err
-	}
-	if removed > 0 {
-		return a.publish(ctx, false)
-	}
-	if _, err := v.one(ctx, id); err != nil {
-		return err
-	}
-	return core.ErrRunning
+	return digests, dead, err
 }
 
 // Purge implements [core.Admin]. It reads the whole table but writes in small
@@ -81,6 +114,9 @@ func (a Admin) Purge(ctx context.Context, scope core.ScopeHash) (purged int64, e
 	for batch := range slices.Chunk(digests, adminBatch) {
 		n, err := v.erase(ctx, batch, dead)
 		if purged += n; err != nil {
+			return purged, err
+		}
+		if err := v.settle(ctx, batch); err != nil {
 			return purged, err
 		}
 	}

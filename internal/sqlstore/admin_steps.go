@@ -25,7 +25,7 @@ func (a Admin) withSteps(ctx context.Context, id core.ID) (f found, steps []stor
 	if err == nil {
 		f, err = v.one(ctx, id)
 	}
-	if err != nil || !f.begun {
+	if err != nil || !f.hasStepRows() {
 		return f, nil, err
 	}
 	digest := DigestOf(id)
@@ -48,13 +48,21 @@ func seedAmong(steps []storedStep, id core.ID) (payload.StepSeed, error) {
 		if s.name != payload.SeedName {
 			continue
 		}
-		seed, err := payload.DecodeSeed(s.payload, id.Scope, id.Key)
+		seed, err := decodeSeed(s.payload, id)
 		if err != nil {
 			return seed, fmt.Errorf("idemkit: the seed of this key's downstream keys: %w", err)
 		}
 		return seed, nil
 	}
 	return payload.StepSeed{}, core.ErrNoSteps
+}
+
+func decodeSeed(stored []byte, id core.ID) (payload.StepSeed, error) {
+	if id.Job() == "" {
+		return payload.DecodeSeed(stored, id.Scope, id.Key)
+	}
+	seed, _, err := payload.DecodeSeedWithInput(stored, id.Scope, id.Key)
+	return seed, err
 }
 
 // Steps implements [core.Admin].
@@ -69,9 +77,14 @@ func (a Admin) Steps(ctx context.Context, id core.ID) (entries []core.StepEntry,
 			continue
 		}
 		e := core.StepEntry{Name: s.name, Finished: time.UnixMicro(s.finished), ResultBytes: len(s.payload), Damaged: true}
-		if seedErr == nil {
-			kind, _, _ := payload.Decode(s.payload, seed.StepBinding(s.name))
+		if kind, _, err := payload.Decode(s.payload, []byte(payload.JobKey(s.name, id.Key))); err == nil {
+			e.IsJob, e.Sealed, e.Damaged = true, kind == payload.Sealed, false
+		} else if seedErr == nil {
+			kind, content, _ := payload.Decode(s.payload, seed.StepBinding(s.name))
 			e.Key, e.Sealed, e.Damaged = seed.Key(s.name), kind == payload.Sealed, kind != payload.Sealed && kind != payload.Step
+			if kind == payload.Step && id.Job() != "" {
+				e.Result = string(content)
+			}
 		}
 		entries = append(entries, e)
 	}

@@ -1,13 +1,11 @@
 package sqlstore
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/idemkit/idemkit/core"
@@ -198,9 +196,7 @@ func (a Admin) JobsOf(ctx context.Context, id core.ID) (jobs []core.JobRecord, e
 
 // within returns the unexpired records that are [core.ID.Within] id, as of one moment.
 func (v view) within(ctx context.Context, id core.ID, withSeeds bool) (rows []jobRow, err error) {
-	digest := DigestOf(id)
-	first := digest[:sharedBytes]
-	last := slices.Concat(first, bytes.Repeat([]byte{0xff}, len(digest)-sharedBytes))
+	first, last := digestsAround(id)
 	err = v.jobRows(ctx, withSeeds, func(r jobRow) bool {
 		if r.ID.Within(id) {
 			rows = append(rows, r)

@@ -4,7 +4,9 @@
 package sqlstore
 
 import (
+	"bytes"
 	"crypto/sha256"
+	"slices"
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/payload"
@@ -29,6 +31,13 @@ func DigestOf(id core.ID) Digest {
 
 // sharedBytes is how much of its digest a key shares with its jobs.
 const sharedBytes = 8
+
+// digestsAround returns bounds between which lie the digests of id and of its jobs.
+func digestsAround(id core.ID) (first, last []byte) {
+	digest := DigestOf(id)
+	first = digest[:sharedBytes]
+	return first, slices.Concat(first, bytes.Repeat([]byte{0xff}, len(digest)-sharedBytes))
+}
 
 func hash(scope core.ScopeHash, key string) Digest {
 	sum := sha256.Sum256(append(append(make([]byte, 0, 128), scope[:]...), key...))
