@@ -34,6 +34,7 @@ func describe(source driver.Rows) []column {
 	}
 	for i := range columns {
 		c := &columns[i]
+		c.scanType = reflect.TypeFor[any]()
 		if t, ok := source.(driver.RowsColumnTypeDatabaseTypeName); ok {
 			c.databaseType = t.ColumnTypeDatabaseTypeName(i)
 		}
@@ -60,7 +61,7 @@ func (r *rows) column(i int) column {
 	if i < len(r.columns) {
 		return r.columns[i]
 	}
-	return column{}
+	return column{scanType: reflect.TypeFor[any]()}
 }
 
 // These five implement the optional interfaces of [driver.Rows].
@@ -68,7 +69,7 @@ func (r *rows) column(i int) column {
 func (r *rows) ColumnTypeDatabaseTypeName(i int) string { return r.column(i).databaseType }
 
 func (r *rows) ColumnTypeScanType(i int) reflect.Type {
-	return cmp.Or(r.column(i).scanType, reflect.TypeFor[any]())
+	return r.column(i).scanType
 }
 
 func (r *rows) ColumnTypeLength(i int) (length int64, ok bool) {

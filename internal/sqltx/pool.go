@@ -203,6 +203,8 @@ type poolTx struct {
 	conn *conn
 	// refuse, if set, returns the error for a query that writes.
 	refuse func(query string) error
+	// beforeRequest says that no request was running when it began, as in middleware outside ours.
+	beforeRequest bool
 }
 
 // beginPlain begins a transaction that joins nothing.
@@ -223,12 +225,15 @@ func (c *conn) beginOnPool(ctx context.Context, options sql.TxOptions, refuse fu
 	options.ReadOnly = options.ReadOnly || refuse != nil
 	tx, err := c.real.BeginTx(ctx, &options)
 	c.note(ctx, sqltext.Query{})
-	return poolTx{tx, c, refuse}, err
+	return poolTx{Tx: tx, conn: c, refuse: refuse, beforeRequest: !c.usedByRequest && txctx.From(ctx) == nil && !txctx.IsOutside(ctx)}, err
 }
 
 func (t poolTx) run(ctx context.Context, st Statement) (_ output, err error) {
 	c := t.conn
 	st.Text = c.Dialect.Read(st.SQL)
+	if t.beforeRequest && st.Text.Effect == sqltext.Writes && txctx.From(ctx) != nil && !txctx.IsOutside(ctx) {
+		c.warnOfNoContext(context.Background(), true) // It has the request's context, but its transaction has not.
+	}
 	if t.refuse == nil {
 		return c.send(ctx, t.Tx, st, unchanged)
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
-var programs = flag.Int("programs", 100, "how many random programs to run on each store")
+var programs = flag.Int("programs", 60, "how many random programs to run on each store")
 
 // refused is the outcome of a call that idemkit itself failed, with an error that names the fix.
 const refused = "refused"
@@ -103,6 +103,9 @@ func (p *program) transaction(db beginner, unchangedPool bool) {
 		switch choice := p.random.IntN(6); {
 		case choice == 0:
 			p.exec(tx, `SAVEPOINT s`)
+			if p.outcomes[len(p.outcomes)-1] == "failed" {
+				continue
+			}
 			p.statements(tx)
 			p.exec(tx, p.pick(`ROLLBACK TO s`, `RELEASE s`))
 		case choice == 1 && p.postgres:

@@ -123,6 +123,10 @@ func TestATransactionEndsAtItsLimit(t *testing.T) {
 			return err
 		},
 		"in a statement": func(_ shop, tx core.DBTX) error {
+			if testdb.Driver == "glebarez" { // It cannot interrupt a Query, even on a plain pool.
+				_, err := tx.ExecContext(context.Background(), endless)
+				return err
+			}
 			return tx.QueryRowContext(context.Background(), endless).Scan(new(int))
 		},
 	} {

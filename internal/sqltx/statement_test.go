@@ -111,6 +111,9 @@ func TestAHandlerGoesOnAfterAUniqueViolation(t *testing.T) {
 }
 
 func TestAHandlerGoesOnAfterAStatementsDeadline(t *testing.T) {
+	if testdb.Driver == "glebarez" {
+		t.Skip("this driver cannot interrupt a Query, even on a plain pool")
+	}
 	inEachApp(t, func(t *testing.T, a app) {
 		const endless = `WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n FROM c) SELECT count(*) FROM c`
 		slowWrite := `INSERT INTO orders SELECT max(n) FROM (` + numbersTo(500_000) + `) c`

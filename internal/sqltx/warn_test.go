@@ -89,6 +89,11 @@ func TestAStatementWithNoContextIsLoggedOnceWithItsLine(t *testing.T) {
 			return here(a.db.Exec(insertOrder, 20)), nil
 		})
 		log.were(write, begin, inStep, read, inDo)
+
+		outer := a.begin(t.Context(), nil)
+		a.answer(http.StatusCreated, func(ctx context.Context) { write = here(outer.ExecContext(ctx, insertOrder, 30)) })
+		testdb.Must(t, outer.Commit())
+		log.were(write)
 	})
 }
 
