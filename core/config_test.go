@@ -29,6 +29,8 @@ func TestNewNamesTheFieldThatItRejects(t *testing.T) {
 		{"Config.Secrets", func(c *core.Config) { c.Secrets = [][]byte{make([]byte, 32), make([]byte, 64)} }},
 		{"Config.Secrets", func(c *core.Config) { c.Secrets = [][]byte{nil} }},
 		{"Config.Wait", func(c *core.Config) { c.Wait = -1 }},
+		{"Config.FinishAfter", func(c *core.Config) { c.FinishAfter = -1 }},
+		{"Config.FinishWithin", func(c *core.Config) { c.FinishWithin = -1 }},
 		{"Policy.Header", func(c *core.Config) { c.Policy.Header = "Idempotency Key" }},
 		{"Policy.ReplayHeader", func(c *core.Config) { c.Policy.ReplayHeader = "Replayed:" }},
 		{"Policy.RetryHeader", func(c *core.Config) { c.Policy.RetryHeader = "Retry\n" }},

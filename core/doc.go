@@ -10,6 +10,7 @@
 //
 // Inside a handler, [Tx] gives the transaction that commits together with the
 // response, and [Step] carries the guarantee to a call such as a card charge.
-// [Do] gives all of that to work that is not an HTTP request. Outside the
+// [Do] gives all of that to work that is not an HTTP request. A [Job] is
+// work that [Engine.Finish] completes if the client never retries. Outside the
 // middleware, [Result] tells what happened.
 package core

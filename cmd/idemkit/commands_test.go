@@ -132,7 +132,10 @@ func TestAPurgedKeyStaysDone(t *testing.T) {
 		app.answers(ana, "live", 409, "in_progress")
 		app.answers(ben, "k", 201, "receipt 2")
 		o.sees(with("show", "--scope", ana, "k"), "state done", "a retry gets 410")
-		want := map[string]int{"running": 1, "abandoned": 0, "done": 2, "expired": 0, "response_bytes": before["response_bytes"] / 2}
+		want := map[string]int{
+			"running": 1, "abandoned": 0, "done": 2, "expired": 0, "response_bytes": before["response_bytes"] / 2,
+			"half_done": 0, "unfinished_jobs": 0, "parked_jobs": 0, "oldest_job_seconds": 0,
+		}
 		if got := decode[map[string]int](o, "stats"); !maps.Equal(got, want) || got["response_bytes"] == 0 {
 			t.Errorf("stats gives %v, want %v", got, want)
 		}

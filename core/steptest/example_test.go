@@ -40,3 +40,22 @@ func ExampleStopAfter() {
 	// ran charge
 	// charged <nil>
 }
+
+func ExampleFinish() {
+	engine, err := core.New(core.Config{Store: memstore.New()})
+	if err != nil {
+		log.Fatal(err)
+	}
+	job := core.NewJob(engine, "checkout", func(ctx context.Context, _ string) (string, error) { return checkout(ctx) })
+	ctx := context.Background()
+
+	_, err = core.Do(steptest.StopAfter(ctx, "reserve"), engine, core.Call{Scope: "test", Key: "1"},
+		func(ctx context.Context) (string, error) { return job.Run(ctx, "tea") })
+	fmt.Println("stopped:", errors.Is(err, steptest.ErrStopped))
+	fmt.Println(steptest.Finish(ctx, engine))
+	// Output:
+	// ran reserve
+	// stopped: true
+	// ran charge
+	// <nil>
+}

@@ -27,10 +27,10 @@ var clockChecks = []check{
 		s.isRunning(renewed)
 	}},
 	{"a renewal puts off the expiry", func(s subject) {
-		s.isRunning(s.outlive(s.store.Renew))
+		s.isRunning(s.outlive("k", s.store.Renew))
 	}},
 	{"a save puts off the expiry", func(s subject) {
-		s.isDone(s.outlive(s.saveAnswer), answer)
+		s.isDone(s.outlive("k", s.saveAnswer), answer)
 	}},
 	{"a done record expires after the retention of its save", func(s subject) {
 		c := s.claim(newClaim("k"))
@@ -61,11 +61,11 @@ var clockChecks = []check{
 
 // outlive makes a short claim, extends it with write, and returns it once its
 // first expiry has passed. If the machine was too slow it starts again.
-func (s subject) outlive(write func(context.Context, core.Claim) error) core.Claim {
+func (s subject) outlive(key string, write func(context.Context, core.Claim) error) core.Claim {
 	s.Helper()
 	for span := 4 * brief; ; span *= 2 {
 		start := time.Now()
-		c := lasting(s.claim(lasting(newClaim(fmt.Sprint(span)), span/2, span/2)), long, long)
+		c := lasting(s.claim(lasting(newClaim(fmt.Sprint(key, " ", span)), span/2, span/2)), long, long)
 		err := write(s.Context(), c)
 		if time.Since(start) < span {
 			s.returns("The write", err, nil)

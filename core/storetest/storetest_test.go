@@ -124,6 +124,7 @@ type brokenStore struct {
 // A failing suite fails its whole process, so each fault gets a process.
 func TestCatchesAStoreThat(t *testing.T) {
 	broken := maps.Clone(optionalFaults)
+	maps.Copy(broken, jobFaults)
 	for name, fault := range faults {
 		broken[name] = brokenStore{fault.caughtBy, func(*testing.T) core.Store {
 			s := memstore.New()
