@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"log"
 	"net/http"
 	"time"
 
@@ -12,8 +14,9 @@ import (
 // payment is the provider's final answer. A decline is one, so it is a result
 // and not an error: a step that returns an error runs again.
 type payment struct {
-	ID       string
-	Declined bool
+	ID string
+	// Refusal is empty if the money was taken.
+	Refusal refusal
 }
 
 // chargeFunc charges a card at most once for each key.
@@ -30,15 +33,52 @@ func stripeCards(url string) chargeFunc {
 		MaxNetworkRetries: new(int64(0)),
 	})))
 	return func(ctx context.Context, key, card string, cents int64) (payment, error) {
-		params := &stripe.PaymentIntentCreateParams{Amount: new(cents), Currency: new("usd"), PaymentMethod: new(card), Confirm: new(true)}
+		params := &stripe.PaymentIntentCreateParams{
+			Amount: new(cents), Currency: new("usd"), PaymentMethod: new(card), Confirm: new(true),
+			ErrorOnRequiresAction: new(true), // The customer may have left, and cannot be asked for 3-D Secure.
+		}
 		params.SetIdempotencyKey(key)
 		intent, err := client.V1PaymentIntents.Create(ctx, params)
-		if _, declined := errors.AsType[*stripe.CardError](err); declined {
-			return payment{Declined: true}, nil
-		}
 		if err != nil {
-			return payment{}, err
+			return paymentAfter(err)
 		}
+		// The key replays the first answer for ever, so only a look at the intent shows how it went on.
+		if intent.Status == stripe.PaymentIntentStatusProcessing {
+			intent, err = client.V1PaymentIntents.Retrieve(ctx, intent.ID, nil)
+			if err != nil {
+				return payment{}, err
+			}
+		}
+		return paymentOf(intent)
+	}
+}
+
+// paymentAfter tells the errors that mean "nothing was charged, and nothing will
+// be" from those after which the same call may work, or may have worked.
+func paymentAfter(err error) (payment, error) {
+	failure, answered := errors.AsType[*stripe.Error](err)
+	switch {
+	case !answered:
+		return payment{}, err
+	case failure.Type == stripe.ErrorTypeCard:
+		return payment{Refusal: cardDeclined}, nil
+	case failure.Type == stripe.ErrorTypeInvalidRequest && failure.HTTPStatusCode == http.StatusBadRequest:
+		log.Printf("the provider refused a payment: %q", failure.Msg)
+		return payment{Refusal: paymentRefused}, nil
+	default:
+		return payment{}, err
+	}
+}
+
+// paymentOf takes only "succeeded" for paid.
+func paymentOf(intent *stripe.PaymentIntent) (payment, error) {
+	switch intent.Status {
+	case stripe.PaymentIntentStatusSucceeded:
 		return payment{ID: intent.ID}, nil
+	case stripe.PaymentIntentStatusRequiresAction, stripe.PaymentIntentStatusRequiresPaymentMethod, stripe.PaymentIntentStatusCanceled:
+		// Only the customer could take such an intent further, and the shop never shows it to them.
+		return payment{ID: intent.ID, Refusal: cardDeclined}, nil
+	default: // It may yet take the money, so the job must look again.
+		return payment{}, fmt.Errorf("payment %s is still %s", intent.ID, intent.Status)
 	}
 }

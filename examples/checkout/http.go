@@ -2,10 +2,14 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"log"
 	"net/http"
+
+	"github.com/idemkit/idemkit/core"
 )
 
+// cart is the checkout's input. It is stored, and is all that a later attempt knows of the request.
 type cart struct {
 	Item     string `json:"item"`
 	Quantity int    `json:"quantity"`
@@ -13,23 +17,44 @@ type cart struct {
 	Card string `json:"card"`
 }
 
-// readCart answers 400 if the request is not a cart.
-func readCart(w http.ResponseWriter, r *http.Request) (c cart, ok bool) {
+func (s *shop) postCheckout(w http.ResponseWriter, r *http.Request) {
+	var c cart
 	if err := json.NewDecoder(r.Body).Decode(&c); err != nil || c.Item == "" || c.Card == "" || c.Quantity < 1 {
 		refuse(w, http.StatusBadRequest, "item_card_and_positive_quantity_required")
-		return c, false
+		return
 	}
-	return c, true
+	ended, err := s.checkoutJob.Run(r.Context(), c)
+	switch {
+	case errors.Is(err, core.ErrOutcomeUnknown): // The job is parked until a person has looked.
+		refuse(w, http.StatusInternalServerError, "under_review")
+	case err != nil:
+		// This is not a "no": the order may still appear. A retry learns how it ended.
+		unavailable(w, err)
+	case ended.Refusal == soldOut:
+		refuse(w, http.StatusConflict, string(soldOut))
+	case ended.Refusal != "":
+		refuse(w, http.StatusPaymentRequired, string(ended.Refusal))
+	default:
+		reply(w, http.StatusCreated, ended.Order)
+	}
 }
 
-// failed answers 503 if there is an error, which asks the client to retry.
-func failed(w http.ResponseWriter, err error) bool {
-	if err != nil {
-		log.Printf("checkout: %q", err)
-		w.Header().Set("Retry-After", "1")
-		refuse(w, http.StatusServiceUnavailable, "retry_with_the_same_key")
+// show answers with the JSON that query selects.
+func (s *shop) show(query string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var body []byte
+		if err := s.db.QueryRowContext(r.Context(), query).Scan(&body); err != nil {
+			unavailable(w, err)
+			return
+		}
+		reply(w, http.StatusOK, json.RawMessage(body))
 	}
-	return err != nil
+}
+
+func unavailable(w http.ResponseWriter, err error) {
+	log.Printf("shop: answering 503: %q", err)
+	w.Header().Set("Retry-After", "1")
+	refuse(w, http.StatusServiceUnavailable, "not_finished_yet")
 }
 
 func refuse(w http.ResponseWriter, status int, code string) {

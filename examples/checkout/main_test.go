@@ -1,9 +1,9 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -28,8 +28,30 @@ func wantBooks(t *testing.T, app *exampletest.Process, shop, charges string) {
 	}
 }
 
+func TestTheOrderOfARequestThatFailedAppearsWithNoRetry(t *testing.T) {
+	app, request := exampletest.Program{}.Serve(t), buy("k", "tea", flakyCard)
+	app.Send(t, request, http.StatusServiceUnavailable)
+	app.Await(t, "placed order 1")
+	app.Await(t, "sent the receipt of order 1")
+	wantBooks(t, app, "999 left, 1 reserved, 1 ordered", "1 for 450 cents")
+
+	// A client that does come back gets that same order.
+	late := exampletest.Decode[order](t, app.Send(t, request, http.StatusCreated))
+	if listed := exampletest.Get[[]order](t, app, "/orders"); !slices.Equal(listed, []order{{ID: late.ID, Payment: late.Payment}}) {
+		t.Errorf("the orders are %+v, and the retry got %+v", listed, late)
+	}
+}
+
+func TestTheNextProcessFinishesACheckoutThatWasKilledAfterItsCharge(t *testing.T) {
+	program := exampletest.Program{Dir: t.TempDir(), Args: []string{"-finish-after", "10ms"}}
+	program.KillAt(t, "provider: charged", buy("k", "tea", goodCard))
+	app := program.Serve(t)
+	app.Await(t, "sent the receipt of order 1")
+	wantBooks(t, app, "999 left, 1 reserved, 1 ordered", "1 for 450 cents")
+}
+
 func TestARetryAfterTheProviderFailedAndTheShopCrashedGetsTheFirstCharge(t *testing.T) {
-	program, request := exampletest.Program{Dir: t.TempDir()}, buy("k", "tea", flakyCard)
+	program, request := exampletest.Program{Dir: t.TempDir(), Args: []string{"-finish-after", "5m"}}, buy("k", "tea", flakyCard)
 	app := program.Serve(t)
 	app.Send(t, request, http.StatusServiceUnavailable)
 	wantBooks(t, app, "999 left, 1 reserved, 0 ordered", "1 for 450 cents")
@@ -72,24 +94,24 @@ func TestABadCartReservesNothing(t *testing.T) {
 	wantBooks(t, app, "1000 left, 0 reserved, 0 ordered", "0 for 0 cents")
 }
 
-func TestFiftyCheckoutsWithAProviderThatFailsHalfItsCallsMakeFiftyOfEach(t *testing.T) {
-	app := exampletest.Program{Args: []string{"-fail", "0.5"}}.Serve(t)
+func TestFiftyCheckoutsThatNobodyRetriesMakeFiftyOfEach(t *testing.T) {
+	app := exampletest.Program{Args: []string{"-fail", "0.3", "-finish-after", "1ms"}}.Serve(t)
 	var failures atomic.Int64
 	var customers errgroup.Group
 	for n := range 50 {
 		customers.Go(func() error {
-			for range 50 {
-				res, err := buy(fmt.Sprint(n), "tea", goodCard).Do(t.Context(), http.DefaultTransport, app.URL)
-				if err != nil || res.Status != http.StatusServiceUnavailable {
-					return err
-				}
+			res, err := buy(fmt.Sprint(n), "tea", goodCard).Do(t.Context(), http.DefaultTransport, app.URL)
+			if res.Status == http.StatusServiceUnavailable {
 				failures.Add(1)
 			}
-			return errors.New("a checkout never ended")
+			return err
 		})
 	}
 	if err := customers.Wait(); err != nil || failures.Load() == 0 {
 		t.Fatalf("got %v after %d failures, want some failures and no error", err, failures.Load())
+	}
+	for id := 1; id <= 50; id++ {
+		app.Await(t, fmt.Sprintf("sent the receipt of order %d,", id))
 	}
 	wantBooks(t, app, "950 left, 50 reserved, 50 ordered", "50 for 22500 cents")
 }

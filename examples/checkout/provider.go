@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"log"
@@ -73,7 +74,9 @@ func createPaymentIntent(w http.ResponseWriter, r *http.Request) {
 		providerError(w, http.StatusInternalServerError, "api_error", err.Error())
 		return
 	}
-	log.Printf("provider: charged %d cents as %s, for key %q", cents, id, core.Key(ctx))
+	core.AfterCommit(ctx, func(context.Context) {
+		log.Printf("provider: charged %d cents as %s, for key %q", cents, id, core.Key(ctx))
+	})
 	w.Header().Set(cardHeader, card)
 	reply(w, http.StatusOK, map[string]string{"id": id, "object": "payment_intent", "status": "succeeded"})
 }

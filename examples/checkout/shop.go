@@ -3,9 +3,8 @@ package main
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
-	"net/http"
+	"log"
 
 	"github.com/idemkit/idemkit/core"
 )
@@ -16,9 +15,19 @@ const schema = `
 	CREATE TABLE IF NOT EXISTS orders (id INTEGER PRIMARY KEY, reservation INTEGER NOT NULL, payment TEXT NOT NULL);
 	INSERT OR IGNORE INTO stock VALUES ('tea', 450, 1000), ('teapot', 3200, 1)`
 
+const (
+	stockAsJSON  = `SELECT json_group_object(item, available) FROM stock`
+	ordersAsJSON = `SELECT json_group_array(json_object('id', orders.id, 'item', item, 'quantity', quantity, 'payment', payment))
+		FROM orders JOIN reservations ON reservations.id = reservation`
+)
+
 type shop struct {
 	db     *sql.DB
 	charge chargeFunc
+	mail   mailFunc
+
+	checkoutJob *core.Job[cart, outcome]
+	receiptJob  *core.Job[order, struct{}]
 }
 
 // reservation is a step's result, so its fields are exported for JSON.
@@ -74,13 +83,6 @@ func createOrder(ctx context.Context, held reservation, paid payment) (order, er
 	}
 	err = tx.QueryRowContext(ctx, `INSERT INTO orders (reservation, payment) VALUES ($1, $2) RETURNING id`,
 		held.ID, paid.ID).Scan(&placed.ID)
+	core.AfterCommit(ctx, func(context.Context) { log.Printf("shop: placed order %d, paid by %s", placed.ID, paid.ID) })
 	return placed, err
-}
-
-func (s *shop) showStock(w http.ResponseWriter, r *http.Request) {
-	var available []byte
-	err := s.db.QueryRowContext(r.Context(), `SELECT json_group_object(item, available) FROM stock`).Scan(&available)
-	if !failed(w, err) {
-		reply(w, http.StatusOK, json.RawMessage(available))
-	}
 }
