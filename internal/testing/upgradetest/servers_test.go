@@ -99,24 +99,32 @@ func (d deploy) oldCommand(args ...string) string {
 
 // startNew serves what testdata/server does, but with today's code.
 func (d deploy) startNew(config core.Config) (server, *core.Engine) {
+	engine := d.newEngine(config)
+	return d.serve(engine, func(w http.ResponseWriter, r *http.Request) {
+		prepared, err := prepare(r.Context())
+		if err == nil && r.Header.Get("Then") != "fail" {
+			err = recordRun(r.Context(), r.Header.Get("Idempotency-Key"))
+		}
+		if err != nil || r.Header.Get("Then") == "fail" {
+			http.Error(w, fmt.Sprint("failed: ", err, prepared), http.StatusBadGateway)
+			return
+		}
+		w.WriteHeader(http.StatusCreated)
+		fmt.Fprint(w, byNew, prepared)
+	}), engine
+}
+
+func (d deploy) newEngine(config core.Config) *core.Engine {
 	config.Atomic, config.Logger = true, slog.New(slog.NewTextHandler(d.Output(), nil))
 	engine, err := core.New(config)
 	testdb.Must(d, err)
-	s := httptest.NewServer(idemhttp.New(engine, idemhttp.Options{Scope: idemhttp.ByAuthorization})(
-		http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			prepared, err := prepare(r.Context())
-			if err == nil && r.Header.Get("Then") != "fail" {
-				err = recordRun(r.Context(), r.Header.Get("Idempotency-Key"))
-			}
-			if err != nil || r.Header.Get("Then") == "fail" {
-				http.Error(w, fmt.Sprint("failed: ", err, prepared), http.StatusBadGateway)
-				return
-			}
-			w.WriteHeader(http.StatusCreated)
-			fmt.Fprint(w, byNew, prepared)
-		})))
+	return engine
+}
+
+func (d deploy) serve(engine *core.Engine, handler http.HandlerFunc) server {
+	s := httptest.NewServer(idemhttp.New(engine, idemhttp.Options{Scope: idemhttp.ByAuthorization})(handler))
 	d.Cleanup(s.Close)
-	return server{d.T, s.URL}, engine
+	return server{d.T, s.URL}
 }
 
 // prepare is the step of testdata/server. Its result has its downstream key.

@@ -25,6 +25,8 @@ var besideEveryRelease = cases{
 	"each takes over what the other abandoned":                         takesOver,
 	"what the old release removes leaves no steps":                     leavesNoSteps,
 	"an operator needs no upgrade":                                     operatorNeedsNoUpgrade,
+	"jobs outlast a rollback":                                          leavesJobsAlone,
+	"sealed jobs outlast a rollback":                                   leavesSealedJobsAlone,
 }
 
 func (c cases) run(t *testing.T, old built) {
