@@ -31,6 +31,8 @@ type role struct {
 	// Provider, if set, is the URL at which each request charges a card, as a checkout.
 	Provider     string
 	WithoutSteps bool
+	// AsJob makes the checkout a job, which the child finishes unless WithoutFinish is set.
+	AsJob, WithoutFinish bool
 	// Seed, if set, makes it a racer of the linearizability check, not a server.
 	Seed uint64
 }
@@ -74,7 +76,7 @@ func (r role) open() testdb.Store {
 		}
 	}
 	if !r.DB.IsPostgres() {
-		store, err := sqlitestore.Open(string(r.DB), sqlitestore.Options{SkipSync: r.SkipSync})
+		store, err := testdb.OpenSQLite(string(r.DB), sqlitestore.Options{SkipSync: r.SkipSync})
 		must(err)
 		return store
 	}

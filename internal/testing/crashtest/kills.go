@@ -105,9 +105,7 @@ func (w Workload) run(t *testing.T, r role, kills int) (got faults) {
 	}
 	wg.Wait()
 
-	ordered, reserved := rowsOf(t, r.DB, orders), rowsOf(t, r.DB, reservations)
-	cards.mu.Lock()
-	defer cards.mu.Unlock()
+	ordered, reserved, charged := rowsOf(t, r.DB, orders), rowsOf(t, r.DB, reservations), cards.chargesByOrder()
 	var keys, cut, reruns, replays int
 	for _, c := range all {
 		keys, cut, reruns, replays = keys+len(c.receipts), cut+c.cut, reruns+c.reruns, replays+c.replays
@@ -124,14 +122,14 @@ func (w Workload) run(t *testing.T, r role, kills int) (got faults) {
 			}
 			if got.extraOrders += extra(ordered[key]); w == Checkouts {
 				got.extraReservations += extra(reserved[key])
-				got.extraCharges += extra(cards.charges[key])
+				got.extraCharges += extra(charged[key])
 			}
 		}
 	}
 	t.Logf("%s: %d kills in %v cut off %d requests. Of %d keys, %d were taken over and %d were first answered by a replay: %+v",
 		t.Name(), kills, time.Since(began).Round(time.Second), cut, keys, reruns, replays, got)
 	if w == Checkouts {
-		t.Logf("The provider failed %d of %d calls, and made %d charges", cards.failures, cards.calls, len(cards.byKey))
+		cards.report(t)
 	}
 	if cut < kills || reruns == 0 {
 		t.Error("too few kills met a request for this to prove anything")

@@ -22,12 +22,13 @@ import (
 
 // child is a process of this test binary.
 type child struct {
-	t      *testing.T
-	cmd    *exec.Cmd
-	stdin  io.WriteCloser
-	stdout *bufio.Reader
-	stderr bytes.Buffer
-	wait   func() error
+	t       *testing.T
+	cmd     *exec.Cmd
+	stdin   io.WriteCloser
+	stdout  *bufio.Reader
+	stderr  bytes.Buffer
+	wait    func() error
+	isReady bool
 }
 
 // start runs a child on listener, if there is one, and under the given command.
@@ -57,9 +58,13 @@ func (c *child) end() error {
 
 func (c *child) ready() *child {
 	c.t.Helper()
+	if c.isReady {
+		return c
+	}
 	if _, err := c.stdout.ReadString('\n'); err != nil {
 		c.t.Fatalf("the child did not start: %v\n%s", c.end(), &c.stderr)
 	}
+	c.isReady = true
 	return c
 }
 
@@ -98,10 +103,15 @@ type answer struct {
 
 func (a answer) stillRunning() bool { return strings.Contains(a.body, "idempotency_key_in_progress") }
 
-func (p port) post(key string) answer {
+func (p port) post(key string) answer { return p.send(key, key) }
+
+// send asks once for an order, with no Idempotency-Key if key is empty.
+func (p port) send(order, key string) answer {
 	// A body that cannot be rewound keeps the transport from resending unseen.
-	request, _ := http.NewRequest(http.MethodPost, p.url, io.MultiReader(strings.NewReader("an order")))
-	request.Header.Set("Idempotency-Key", key)
+	request, _ := http.NewRequest(http.MethodPost, p.url+"?order="+order, io.MultiReader(strings.NewReader("an order")))
+	if key != "" {
+		request.Header.Set("Idempotency-Key", key)
+	}
 	response, err := p.client.Do(request)
 	if err != nil {
 		return answer{}
@@ -117,7 +127,7 @@ func (p port) post(key string) answer {
 // prepare creates the app's tables, and leaves the database to the children.
 func prepare(t *testing.T, db testdb.Database) {
 	store := db.Open(t)
-	for _, table := range []string{orders, reservations} {
+	for _, table := range []string{orders, reservations, receipts} {
 		testdb.Exec(t, store.DB(), `CREATE TABLE `+table+` (key text, receipt text)`)
 	}
 	testdb.Must(t, store.Close())

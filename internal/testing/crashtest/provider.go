@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -52,6 +53,19 @@ func (p *provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	_, _ = io.WriteString(w, p.byKey[key])
+}
+
+// chargesByOrder returns the receipts so far.
+func (p *provider) chargesByOrder() map[string][]string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return maps.Clone(p.charges)
+}
+
+func (p *provider) report(t *testing.T) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	t.Logf("The provider failed %d of %d calls, and made %d charges", p.failures, p.calls, len(p.byKey))
 }
 
 var (

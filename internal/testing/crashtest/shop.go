@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"time"
 
 	"github.com/idemkit/idemkit/adapters/idemhttp"
 	"github.com/idemkit/idemkit/core"
@@ -22,6 +23,7 @@ import (
 const (
 	orders       = "orders"
 	reservations = "reservations"
+	receipts     = "receipts"
 )
 
 // rerunMark starts the receipt of an order whose key had been abandoned.
@@ -37,7 +39,10 @@ type shop struct {
 
 // serve starts to take orders, on the listener that the parent holds.
 func (r role) serve(store testdb.Store, atomicInsert Insert) {
-	engine, err := core.New(core.Config{Store: store, Lease: r.Lease, Atomic: r.Atomic, RefuseAbandoned: r.RefuseAbandoned})
+	engine, err := core.New(core.Config{
+		Store: store, Lease: r.Lease, Atomic: r.Atomic, RefuseAbandoned: r.RefuseAbandoned,
+		FinishAfter: time.Millisecond, // It doubles, and the unluckiest of thousands of jobs fails a dozen times.
+	})
 	must(err)
 	listener, err := net.FileListener(os.NewFile(3, "listener"))
 	must(err)
@@ -45,8 +50,12 @@ func (r role) serve(store testdb.Store, atomicInsert Insert) {
 	if !r.Atomic {
 		s.insert = s.insertAlone
 	}
+	var handler http.Handler = s
+	if r.AsJob {
+		handler = s.asJobs(engine)
+	}
 	protect := idemhttp.New(engine, idemhttp.Options{Scope: func(*http.Request) string { return "caller" }})
-	go func() { must(http.Serve(listener, protect(s))) }()
+	go func() { must(http.Serve(listener, protect(handler))) }()
 }
 
 func insertThrough(db core.DBTX) Insert {
@@ -70,6 +79,10 @@ func (s shop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		err = s.insert(ctx, orders, core.Key(ctx), receipt)
 	}
+	respond(w, receipt+earlier, err)
+}
+
+func respond(w http.ResponseWriter, body string, err error) {
 	switch {
 	case errors.Is(err, errProvider):
 		http.Error(w, err.Error(), http.StatusBadGateway)
@@ -78,11 +91,11 @@ func (s shop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		crashpoint.Reach(crashpoint.InHandler)
 		w.WriteHeader(http.StatusCreated)
-		_, _ = io.WriteString(w, receipt+earlier)
+		_, _ = io.WriteString(w, body)
 	}
 }
 
-func (s shop) reserveAndCharge(ctx context.Context, order string) (receipts string, err error) {
+func (s shop) reserveAndCharge(ctx context.Context, order string) (bothReceipts string, err error) {
 	step, insert := core.Step[string], s.insert
 	if s.WithoutSteps {
 		insert = s.insertAlone
