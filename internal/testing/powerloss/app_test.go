@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/idemkit/idemkit/adapters/idemhttp"
 	"github.com/idemkit/idemkit/core"
@@ -21,6 +22,7 @@ import (
 const createTables = `
 CREATE TABLE orders (key TEXT, receipt TEXT);
 CREATE TABLE reservations (key TEXT, receipt TEXT);
+CREATE TABLE mails (key TEXT, receipt TEXT);
 CREATE TABLE ballast (content BLOB);
 INSERT INTO ballast VALUES (NULL)`
 
@@ -33,6 +35,9 @@ const (
 	defaultCheckout route = "defaultsteps"
 	atomicOrder     route = "atomic"
 	atomicCheckout  route = "atomicsteps"
+	// jobCheckout runs its steps in a job. Like queuingOrder, it queues a mail in its order's commit.
+	jobCheckout  route = "job"
+	queuingOrder route = "queuing"
 	// plainWrite goes through DB(), and not through idemkit.
 	plainWrite route = "plain"
 	// ballast fills the WAL and not the database, so that checkpoints come soon and images stay small.
@@ -46,9 +51,12 @@ func routeOf(key string) route {
 	return route(name)
 }
 
-func (r route) atomic() bool   { return r == atomicOrder || r == atomicCheckout }
-func (r route) hasSteps() bool { return r == defaultCheckout || r == atomicCheckout }
-func (r route) keyed() bool    { return r != plainWrite && r != ballast && r != readiness }
+func (r route) atomic() bool     { return r == atomicOrder || r == atomicCheckout || r.queuesMail() }
+func (r route) queuesMail() bool { return r == jobCheckout || r == queuingOrder }
+func (r route) hasSteps() bool {
+	return r == defaultCheckout || r == atomicCheckout || r == jobCheckout
+}
+func (r route) keyed() bool { return r != plainWrite && r != ballast && r != readiness }
 
 // note is what a server tells the trace, at the moment that it happens.
 type note struct {
@@ -69,6 +77,8 @@ const (
 	stepSaw
 	// committed is the receipt of a row whose write through DB() has returned.
 	committed
+	// mailed is the receipt and the downstream key with which a queued job's step ran.
+	mailed
 	// swept says that the sweep has removed expired records.
 	swept
 	noteKinds
@@ -77,12 +87,19 @@ const (
 // failHeader asks a checkout to answer 500 after its steps, so that a retry resumes it.
 const failHeader = "Fail-After-Steps"
 
+var errAsAsked = errors.New("failed as asked")
+
 // app runs in the recorded servers, and again on each image.
 type app struct {
 	*sqlitestore.Store
+	http.Handler
 	tell func(note)
 	// failedSaves holds the keys for which Save has failed.
 	failedSaves sync.Map
+
+	checkout *core.Job[string, string]
+	mail     *core.Job[letter, struct{}]
+	finish   func(context.Context) error
 }
 
 func (a *app) Save(ctx context.Context, c core.Claim, response []byte) error {
@@ -93,17 +110,18 @@ func (a *app) Save(ctx context.Context, c core.Claim, response []byte) error {
 	return err
 }
 
-func newApp(store *sqlitestore.Store, logger *slog.Logger, tell func(note)) (http.Handler, error) {
+func newApp(store *sqlitestore.Store, logger *slog.Logger, tell func(note)) (*app, error) {
 	a := &app{Store: store, tell: tell}
 	defaultEngine, defaultErr := core.New(core.Config{Store: a, Logger: logger})
-	atomicEngine, atomicErr := core.New(core.Config{Store: store, Logger: logger, Atomic: true})
+	atomicEngine, atomicErr := core.New(core.Config{Store: store, Logger: logger, Atomic: true, FinishAfter: 20 * time.Millisecond})
 	if err := errors.Join(defaultErr, atomicErr); err != nil {
 		return nil, err
 	}
+	a.addJobs(atomicEngine)
 	options := idemhttp.Options{Scope: func(*http.Request) string { return "caller" }}
 	inDefaultMode := idemhttp.New(defaultEngine, options)(http.HandlerFunc(a.handle))
 	inAtomicMode := idemhttp.New(atomicEngine, options)(http.HandlerFunc(a.handle))
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	a.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		key := r.Header.Get("Idempotency-Key")
 		if !routeOf(key).keyed() {
 			a.handle(w, r)
@@ -115,12 +133,21 @@ func newApp(store *sqlitestore.Store, logger *slog.Logger, tell func(note)) (htt
 		} else {
 			inDefaultMode.ServeHTTP(w, r)
 		}
-	}), nil
+	})
+	return a, nil
 }
 
 // handle answers with a new receipt, and then with all that the steps saw.
 func (a *app) handle(w http.ResponseWriter, r *http.Request) {
 	ctx, key, receipt := r.Context(), r.Header.Get("Idempotency-Key"), rand.Text()
+	if routeOf(key) == jobCheckout {
+		if r.Header.Get(failHeader) != "" {
+			ctx = context.WithValue(ctx, asksToFail{}, true)
+		}
+		answer, err := a.checkout.Run(ctx, key)
+		respond(w, answer, err)
+		return
+	}
 	var seen string
 	var err error
 	if routeOf(key).hasSteps() {
@@ -129,7 +156,9 @@ func (a *app) handle(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case err != nil:
 	case r.Header.Get(failHeader) != "":
-		err = errors.New("failed as asked")
+		err = errAsAsked
+	case routeOf(key) == queuingOrder:
+		err = a.orderAndQueue(ctx, key, receipt)
 	case routeOf(key) == readiness:
 		err = a.Ready(ctx)
 	case routeOf(key) == ballast:
@@ -139,12 +168,16 @@ func (a *app) handle(w http.ResponseWriter, r *http.Request) {
 			a.tell(note{committed, key, receipt})
 		}
 	}
+	respond(w, receipt+" "+seen, err)
+}
+
+func respond(w http.ResponseWriter, answer string, err error) {
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
 	w.WriteHeader(http.StatusCreated)
-	fmt.Fprint(w, receipt, " ", seen)
+	fmt.Fprint(w, answer)
 }
 
 func (a *app) runSteps(ctx context.Context, key string) (seen string, err error) {

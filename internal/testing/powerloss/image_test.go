@@ -26,6 +26,7 @@ var (
 	errLost      = errors.New("an acknowledged response is lost")
 	errWriteLost = errors.New("a write through DB() is lost")
 	errStepLost  = errors.New("a step's downstream key or result has changed")
+	errJobLost   = errors.New("a job that had begun, or was queued, does not end with each of its effects once")
 	errRows      = errors.New("an atomic record does not have exactly its one row")
 )
 
@@ -101,11 +102,12 @@ func (r recording) leadUp(cut int) string {
 	return strings.Join(list[max(0, len(list)-12):], ", ")
 }
 
-// checkImage starts the app on an image, and retries every request that had
-// arrived. The answers and the rows must agree with all that was noted.
+// checkImage starts the app on an image, lets it finish its jobs alone, and then
+// retries every request that had arrived. The answers and the rows must agree with
+// all that was noted.
 func checkImage(path string, notes []note) error {
 	quiet := slog.New(slog.DiscardHandler)
-	store, err := sqlitestore.Open(path, sqlitestore.Options{SkipSync: true, Logger: quiet})
+	store, err := testdb.OpenSQLite(path, sqlitestore.Options{SkipSync: true, Logger: quiet})
 	if err != nil {
 		return fmt.Errorf("%w: %w", errDamaged, err)
 	}
@@ -118,14 +120,15 @@ func checkImage(path string, notes []note) error {
 	if _, err := store.DB().Exec(`UPDATE idemkit_records SET lease_until = 1 WHERE lease_until IS NOT NULL`); err != nil {
 		return err
 	}
-	handler, err := newApp(store, quiet, func(note) {})
+	a, err := newApp(store, quiet, func(note) {})
 	if err != nil {
 		return err
 	}
+	jobFault := a.checkJobs(notes)
 	answers := map[string]string{}
 	for _, n := range notes {
 		if _, retried := answers[n.Key]; n.Kind == arrived && !retried {
-			if answers[n.Key], err = retry(handler, n.Key); err != nil {
+			if answers[n.Key], err = retry(a, n.Key); err != nil {
 				return err
 			}
 		}
@@ -155,7 +158,7 @@ func checkImage(path string, notes []note) error {
 			report(errRows, note{Key: n.Key, Value: answer}, slices.Concat(orders[n.Key], reservations[n.Key])...)
 		}
 	}
-	return errors.Join(wrong[errLost], wrong[errStepLost], wrong[errWriteLost], wrong[errRows])
+	return errors.Join(wrong[errLost], wrong[errStepLost], wrong[errWriteLost], wrong[errRows], jobFault)
 }
 
 func retry(handler http.Handler, key string) (body string, err error) {

@@ -47,7 +47,7 @@ func (l *load) start(seed uint64) (stop func()) {
 	l.client.Transport = &http.Transport{MaxIdleConnsPerHost: clients}
 	routes := append([]route{plainWrite, ballast}, l.only...)
 	if l.only == nil {
-		routes = append(routes, defaultOrder, defaultOrder, atomicOrder, atomicOrder, defaultCheckout, atomicCheckout)
+		routes = append(routes, defaultOrder, defaultOrder, atomicOrder, queuingOrder, defaultCheckout, atomicCheckout, jobCheckout)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
@@ -98,6 +98,9 @@ func (l *load) send(ctx context.Context, key string, random *rand.Rand) {
 		}
 		_, _ = io.Copy(io.Discard, response.Body)
 		_ = response.Body.Close()
+		if failing && routeOf(key) == jobCheckout && random.IntN(2) == 0 {
+			return // and leave it to Finish
+		}
 		if response.StatusCode != http.StatusConflict && !failing {
 			if response.StatusCode != http.StatusCreated {
 				l.refusals.Add(1)

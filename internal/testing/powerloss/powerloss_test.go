@@ -31,12 +31,15 @@ const (
 var (
 	defaultMode = []route{defaultOrder, defaultOrder, defaultCheckout}
 	atomicMode  = []route{atomicOrder, atomicOrder, atomicCheckout}
+	jobs        = []route{jobCheckout, jobCheckout, queuingOrder}
 )
 
-// A scenario that names no mode sends requests of both.
+// A scenario that names no mode sends requests of both, and jobs.
 var scenarios = []scenario{
 	{name: "default mode", only: defaultMode},
 	{name: "atomic mode", only: atomicMode},
+	{name: "jobs", only: jobs, inShortRun: true},
+	{name: "jobs in two processes that are killed", only: jobs, processes: 2, restart: afterKill},
 	{name: "two processes", processes: 2, inShortRun: true},
 	{name: "a long reader", role: role{Reader: true}},
 	{name: "a kill", restart: afterKill},
@@ -79,10 +82,10 @@ func (a *totals) add(b totals) {
 
 func (a *totals) String() string {
 	return fmt.Sprintf("%d images, %d of them faulty, replayed %d responses. Their %d traces held %d acknowledged responses, "+
-		"%d sent after a failed save, %d keys and results of steps, %d writes through DB(), %d sweeps, %d checkpoints, "+
-		"%d starts of the WAL and %d failed syncs. The largest WAL had %d MiB",
-		a.images, a.faulty, a.replays, a.traces, a.notes[acknowledged], a.notes[unsaved], a.notes[stepSaw], a.notes[committed],
-		a.notes[swept], a.checkpoints, a.walStarts, a.failedSyncs, a.largestWAL>>20)
+		"%d sent after a failed save, %d keys and results of steps, %d steps of queued jobs, %d writes through DB(), "+
+		"%d sweeps, %d checkpoints, %d starts of the WAL and %d failed syncs. The largest WAL had %d MiB",
+		a.images, a.faulty, a.replays, a.traces, a.notes[acknowledged], a.notes[unsaved], a.notes[stepSaw], a.notes[mailed],
+		a.notes[committed], a.notes[swept], a.checkpoints, a.walStarts, a.failedSyncs, a.largestWAL>>20)
 }
 
 func TestAPowerCutLosesNothing(t *testing.T) {
@@ -123,6 +126,9 @@ func (s scenario) checkTally(t *testing.T, so tally) {
 	if so.notes[stepSaw] == 0 || so.notes[committed] == 0 {
 		t.Errorf("the trace lacks steps or writes through DB(): %+v", so)
 	}
+	if slices.Contains(s.only, queuingOrder) && so.notes[mailed] == 0 {
+		t.Errorf("the trace lacks queued jobs: %+v", so)
+	}
 	// Only a handler that was already running when a sync failed may answer without a saved response.
 	if so.notes[unsaved] > 2*clients*min(1, so.failedSyncs) {
 		t.Errorf("%d requests got 201 although their save failed", so.notes[unsaved])
@@ -134,14 +140,15 @@ func TestAPowerCutLosesResponsesUnderSkipSync(t *testing.T) {
 	t.Parallel()
 	random := rand.New(rand.NewPCG(*seed, 0))
 	faults, _ := scenario{role: role{SkipSync: true}}.record(t, random).checkImages(t, random, 30)
-	expectFaults(t, faults, 30, errLost, errStepLost, errWriteLost)
+	expectFaults(t, faults, 30, errLost, errStepLost, errWriteLost, errJobLost)
 }
 
 func TestAPowerCutDamagesADiskThatIgnoresSyncs(t *testing.T) {
 	skipIfShort(t)
 	t.Parallel()
 	random := rand.New(rand.NewPCG(*seed, 0))
-	r := scenario{restart: afterKill}.record(t, random)
+	// It has no jobs, because each damaged one would keep Finish trying for a minute.
+	r := scenario{restart: afterKill, only: slices.Concat(defaultMode, atomicMode)}.record(t, random)
 	r.trace = slices.DeleteFunc(r.trace, func(e event) bool { return e.kind == syncSucceeded })
 	faults, _ := r.checkImages(t, random, 50)
 	expectFaults(t, faults, 50, errLost, errDamaged)

@@ -225,7 +225,7 @@ func (f fault) strikes(file fileID, last *event, failedBefore int) bool {
 
 // prepare returns the content of a new database with the app's tables.
 func prepare(t *testing.T, path string) []byte {
-	store, err := sqlitestore.Open(path, sqlitestore.Options{SkipSync: true})
+	store, err := testdb.OpenSQLite(path, sqlitestore.Options{SkipSync: true})
 	testdb.Must(t, err)
 	testdb.Exec(t, store.DB(), createTables)
 	for i := range expiredRecords {

@@ -66,7 +66,7 @@ func must(err error) {
 func (r role) serve() {
 	listener, err := net.FileListener(os.NewFile(listenerDescriptor, "listener"))
 	must(err)
-	store, err := sqlitestore.Open(r.Path, sqlitestore.Options{SkipSync: r.SkipSync})
+	store, err := testdb.OpenSQLite(r.Path, sqlitestore.Options{SkipSync: r.SkipSync})
 	if err != nil && r.MayNotOpen {
 		refuse := func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }
 		go func() { _ = http.Serve(listener, http.HandlerFunc(refuse)) }()
@@ -74,9 +74,12 @@ func (r role) serve() {
 		return
 	}
 	must(err)
-	handler, err := newApp(store, nil, tell)
+	a, err := newApp(store, nil, tell)
 	must(err)
-	server := http.Server{Handler: handler}
+	server := http.Server{Handler: a}
+	finishing, stopFinishing := context.WithCancel(context.Background())
+	var finisher sync.WaitGroup
+	finisher.Go(func() { _ = a.finish(finishing) })
 	go func() { _ = server.Serve(listener) }()
 	go watchSweep(store)
 	if r.Reader {
@@ -86,6 +89,8 @@ func (r role) serve() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	_ = server.Shutdown(ctx)
+	stopFinishing()
+	finisher.Wait()
 	_, _ = store.DB().Exec(`UPDATE ballast SET content = randomblob(10)`) // So Close has something to checkpoint.
 	if err := store.Close(); err != nil {
 		slog.Error("close the store", "error", err) // as it may after a failed sync
