@@ -4,6 +4,7 @@ import "github.com/idemkit/idemkit/sqlitestore/internal/anydriver"
 
 // SQLite's result codes. The low byte of an extended code is its primary one.
 const (
+	codeError      = 1
 	codeBusy       = 5
 	codeForeignKey = 787  // SQLITE_CONSTRAINT_FOREIGNKEY
 	codeFsync      = 1034 // SQLITE_IOERR_FSYNC

@@ -1,6 +1,7 @@
 package sqlitestore
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 
@@ -15,56 +16,68 @@ import (
 type pooled struct {
 	*anydriver.Conn
 	gate *gate
-	// wrote says that the open transaction has a write to commit.
-	wrote bool
+	tx   txPhase
 }
+
+// txPhase is the state of a pooled connection's transaction.
+type txPhase uint8
+
+const (
+	noTx txPhase = iota
+	txOnlyRead
+	txWrote
+)
 
 func (p *pooled) Close() error { return p.gate.wal.CloseConns(p.Conn.Close) }
 
-// writes reports whether query must go through [pooled.write].
-func (p *pooled) writes(ctx context.Context, query string) bool {
+// effect returns Reads for a query that can go straight to the driver.
+func (p *pooled) effect(ctx context.Context, query string) sqltext.Effect {
 	switch text := sqltext.SQLite(query); {
 	case text.Effect == sqltext.Reads:
-		return false
+		return sqltext.Reads
 	case text.Effect < sqltext.Writes && text.Statements == 1:
-		effect, _ := ask(ctx, p.Conn, query) // The query will fail in the same way.
-		return effect == sqltext.Writes
+		effect, _ := ask(ctx, p.Conn, query) // After an error, the query will fail in the same way.
+		return effect
+	case sqltext.IsBackup(query): // It is slow, needs no write lock, and syncs only the copy.
+		return sqltext.Reads
+	default:
+		return text.Effect
 	}
-	return !sqltext.IsBackup(query) // A backup is slow, needs no write lock, and syncs only the copy.
 }
 
-// write runs a statement that writes. Outside a transaction it takes a turn of its own.
-func (p *pooled) write(ctx context.Context, run func() error) error {
-	if !p.InTransaction() {
+// write runs a statement that may write. Outside a transaction it takes a turn of its own.
+func (p *pooled) write(ctx context.Context, effect sqltext.Effect, run func() error) error {
+	if p.tx == noTx {
 		if err := p.gate.enterFor(ctx); err != nil {
 			return err
 		}
 		defer p.gate.leave()
 	}
-	return p.unlessHalted(run)
-}
-
-// unlessHalted runs a statement that may commit, and returns once any commit is on disk.
-func (p *pooled) unlessHalted(run func() error) error {
 	log := p.gate.wal
 	if err := log.Err(); err != nil {
 		p.RollBackIfOpen()
+		p.tx = noTx
 		return err
 	}
 	err := log.Notice(run())
-	p.wrote = p.InTransaction()
-	if p.wrote {
+	open := p.tx != noTx
+	if err != nil || effect > sqltext.Writes { // Either may have begun or ended a transaction.
+		open = p.InTransaction()
+	}
+	if open {
+		p.tx = txWrote
 		return err
 	}
+	p.tx = noTx
 	// SQLite has synced, but on a descriptor that may be too new to hear of an earlier failure.
-	if halted := log.Sync(); halted != nil {
-		return halted
-	}
-	return err
+	return cmp.Or(log.Sync(), err)
 }
 
-func (p *pooled) exec(ctx context.Context, run func() (driver.Result, error)) (result driver.Result, err error) {
-	err = p.write(ctx, func() error {
+func (p *pooled) exec(ctx context.Context, effect sqltext.Effect, run func() (driver.Result, error)) (result driver.Result, err error) {
+	if effect == sqltext.Reads {
+		return run()
+	}
+	err = p.write(ctx, effect, func() error {
 		result, err = run()
 		return err
 	})
@@ -73,54 +86,48 @@ func (p *pooled) exec(ctx context.Context, run func() (driver.Result, error)) (r
 
 // query reads all the rows of a write before it returns. Such a statement commits
 // only after its last row, and the caller must not act on an id before that.
-func (p *pooled) query(ctx context.Context, run func() (driver.Rows, error)) (rows driver.Rows, err error) {
-	err = p.write(ctx, func() error {
+func (p *pooled) query(ctx context.Context, effect sqltext.Effect, run func() (driver.Rows, error)) (rows driver.Rows, err error) {
+	if effect == sqltext.Reads {
+		return run()
+	}
+	err = p.write(ctx, effect, func() error {
 		source, err := run()
 		if err == nil {
 			rows, err = sqltx.ReadAll(source, &dialect)
 		}
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return rows, nil
+	return rows, err
 }
 
 func (p *pooled) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	if !p.writes(ctx, query) {
-		return p.Conn.ExecContext(ctx, query, args)
-	}
-	return p.exec(ctx, func() (driver.Result, error) { return p.Conn.ExecContext(ctx, query, args) })
+	return p.exec(ctx, p.effect(ctx, query), func() (driver.Result, error) { return p.Conn.ExecContext(ctx, query, args) })
 }
 
 func (p *pooled) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	if !p.writes(ctx, query) {
-		return p.Conn.QueryContext(ctx, query, args)
-	}
-	return p.query(ctx, func() (driver.Rows, error) { return p.Conn.QueryContext(ctx, query, args) })
+	return p.query(ctx, p.effect(ctx, query), func() (driver.Rows, error) { return p.Conn.QueryContext(ctx, query, args) })
 }
 
 func (p *pooled) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
 	prepared, err := p.Conn.PrepareContext(ctx, query)
-	if err != nil || !p.writes(ctx, query) {
-		return prepared, err
+	if err != nil {
+		return nil, err
 	}
-	return pooledStmt{prepared.(anydriver.Stmt), p}, nil
+	return pooledStmt{prepared.(anydriver.Stmt), p, p.effect(ctx, query)}, nil
 }
 
-// pooledStmt is a prepared statement that writes.
 type pooledStmt struct {
 	anydriver.Stmt
-	on *pooled
+	on     *pooled
+	effect sqltext.Effect
 }
 
 func (s pooledStmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
-	return s.on.exec(ctx, func() (driver.Result, error) { return s.Stmt.ExecContext(ctx, args) })
+	return s.on.exec(ctx, s.effect, func() (driver.Result, error) { return s.Stmt.ExecContext(ctx, args) })
 }
 
 func (s pooledStmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	return s.on.query(ctx, func() (driver.Rows, error) { return s.Stmt.QueryContext(ctx, args) })
+	return s.on.query(ctx, s.effect, func() (driver.Rows, error) { return s.Stmt.QueryContext(ctx, args) })
 }
 
 // BeginTx holds a turn at the gate until the transaction ends, unless that is read-only.
@@ -137,7 +144,7 @@ func (p *pooled) BeginTx(ctx context.Context, options driver.TxOptions) (driver.
 		leave()
 		return nil, err
 	}
-	p.wrote = false
+	p.tx = txOnlyRead
 	return pooledTx{tx, p, leave}, nil
 }
 
@@ -149,13 +156,15 @@ type pooledTx struct {
 
 func (t pooledTx) Commit() error {
 	defer t.leave()
-	if !t.on.wrote {
-		return t.tx.Commit()
+	if t.on.tx == txWrote {
+		return t.on.write(context.Background(), sqltext.Controls, t.tx.Commit)
 	}
-	return t.on.unlessHalted(t.tx.Commit)
+	t.on.tx = noTx
+	return t.tx.Commit()
 }
 
 func (t pooledTx) Rollback() error {
 	defer t.leave()
+	t.on.tx = noTx
 	return t.tx.Rollback()
 }

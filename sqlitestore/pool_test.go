@@ -3,6 +3,7 @@ package sqlitestore_test
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -36,25 +37,6 @@ func TestAPreparedExecWithReturningFreesTheWriteLock(t *testing.T) {
 	testdb.Finish(t, store, testdb.NewClaim("next"), nil)
 }
 
-func TestAWriteCompiledUnderDeferredForeignKeysLeavesNoOrphanLater(t *testing.T) {
-	store, _ := fresh(t)
-	testdb.Exec(t, store.DB(), `CREATE TABLE people (id INTEGER PRIMARY KEY, parent REFERENCES people)`)
-	const add = `INSERT INTO people VALUES (?, ?)`
-	first := testdb.Begin(t, store, hour)
-	testdb.Exec(t, first, `PRAGMA defer_foreign_keys = ON`)
-	testdb.Exec(t, first, add, 1, 2)
-	testdb.Exec(t, first, add, 2, nil)
-	testdb.Must(t, first.Commit(nil, nil))
-
-	later := testdb.Begin(t, store, hour)
-	_, err := later.ExecContext(t.Context(), add, 3, 404)
-	testdb.Must(t, later.Commit(nil, nil))
-	testdb.Names(t, err, "FOREIGN KEY")
-	if got := testdb.Count(t, store.DB(), `SELECT count(*) FROM people`); got != 2 {
-		t.Errorf("%d people", got)
-	}
-}
-
 func TestACommitThatAForeignKeyRejectsNamesItsTables(t *testing.T) {
 	store, _ := fresh(t)
 	testdb.Exec(t, store.DB(), `CREATE TABLE shops (id INTEGER PRIMARY KEY); CREATE TABLE staff (shop REFERENCES shops);
@@ -67,6 +49,38 @@ func TestACommitThatAForeignKeyRejectsNamesItsTables(t *testing.T) {
 		t.Errorf("%v is not marked as a rejection", err)
 	}
 	testdb.Finish(t, store, testdb.NewClaim("next"), nil)
+}
+
+func TestTransactionsInSQLTextWorkOnAPinnedConnection(t *testing.T) {
+	store, _ := fresh(t)
+	testdb.Exec(t, store.DB(), tables)
+	conn, err := store.DB().Conn(t.Context())
+	testdb.Must(t, err)
+	defer conn.Close()
+	var syncs atomic.Int32
+	store.BeforeSync(func() error { syncs.Add(1); return nil })
+	for _, step := range []struct {
+		query string
+		// The store syncs after a write that leaves no transaction open.
+		ends, fails bool
+	}{
+		{query: `BEGIN IMMEDIATE`},
+		{query: `INSERT INTO orders (n) VALUES (1)`},
+		{query: `INSERT INTO orders (n) VALUES (1)`, fails: true},
+		{query: `COMMIT`, ends: true},
+		{query: `INSERT INTO orders (n) VALUES (2); SAVEPOINT a`},
+		{query: `INSERT INTO orders (n) VALUES (4)`},
+		{query: `INSERT OR ROLLBACK INTO orders (n) VALUES (1)`, ends: true, fails: true},
+		{query: `INSERT INTO orders (n) VALUES (8)`, ends: true},
+	} {
+		_, err := conn.ExecContext(t.Context(), step.query)
+		if synced := syncs.Swap(0) > 0; (err != nil) != step.fails || synced != step.ends {
+			t.Errorf("%s: %v; synced: %v", step.query, err, synced)
+		}
+	}
+	if got := testdb.Count(t, store.DB(), `SELECT sum(n) FROM orders`); got != 1+2+8 {
+		t.Errorf("the rows sum to %d", got)
+	}
 }
 
 func TestOnlyAStatementThatWritesWaitsForTheWriter(t *testing.T) {

@@ -32,11 +32,9 @@ type writer struct {
 }
 
 func newWriter(c connector, log *wal.Log, now func() int64) (*writer, error) {
-	conn, err := c.with(
-		waitForLocks,
-		"PRAGMA temp_store = MEMORY", // for savepoints
-		"PRAGMA secure_delete = ON",  // or free pages would keep what a purge must erase
-	).open()
+	// Without secure_delete, free pages would keep what a purge must erase. temp_store is left
+	// alone: in memory, savepoints have no bound, and each costs more than the one before.
+	conn, err := c.with(waitForLocks, "PRAGMA secure_delete = ON").open()
 	if err != nil {
 		return nil, err
 	}
@@ -45,6 +43,7 @@ func newWriter(c connector, log *wal.Log, now func() int64) (*writer, error) {
 		_ = conn.Close()
 		return nil, err
 	}
+	conn.KeepWritesCompiled()
 	return &writer{preparedConn: prepareOn(conn), gate: c.gate, wal: log, process: log.Lock(), now: now, sync: c.sync}, nil
 }
 
@@ -124,10 +123,12 @@ func (w *writer) begin(durable bool) error {
 var errLost = errors.New("SQLite rolled the whole transaction back, after an interrupted write, OR ROLLBACK " +
 	"or a full disk in this request or one that shared its commit")
 
-// checkNotLost stops a handler whose next statement would commit by itself.
+// checkNotLost stops a handler whose next statement would commit by itself. It
+// comes before each one, and a prepared BEGIN is cheaper than Conn.InTransaction.
 func (w *writer) checkNotLost(string) error {
-	if !w.conn.InTransaction() {
-		return errLost
+	if _, err := w.exec("BEGIN"); anydriver.Code(err) == codeError { // "within a transaction"
+		return nil
 	}
-	return nil
+	w.conn.RollBackIfOpen()
+	return errLost
 }

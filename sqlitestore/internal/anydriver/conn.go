@@ -26,6 +26,8 @@ type Conn struct {
 	driverConn
 	// sync is the level that is in force.
 	sync Sync
+	// compiled is nil unless the connection keeps its writes compiled; see compiled.go.
+	compiled map[string]Stmt
 }
 
 // Connect opens a connection. Call [Conn.SetSync] before its first transaction.
@@ -81,9 +83,6 @@ func (c *Conn) SetSync(level Sync) error {
 // InTransaction reports whether a transaction is known to be open. SQLite ends
 // one by itself after some errors, such as an interrupted write or a full disk.
 func (c *Conn) InTransaction() bool {
-	if mattn, ok := c.driverConn.(interface{ AutoCommit() bool }); ok {
-		return !mattn.AutoCommit()
-	}
 	// Outside a transaction this changes nothing, and inside one SQLite refuses it.
 	err := c.Run(string(c.sync))
 	return err != nil && strings.Contains(err.Error(), "inside a transaction")
