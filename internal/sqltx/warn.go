@@ -27,12 +27,19 @@ func (p *joinedPool) warnOfNoContext(ctx context.Context, writes bool) (inReques
 	return true
 }
 
-// warnOfLimit comes before a request waits for its transaction, which it does on a connection of db.
+// warnOfLimit comes before a request waits for its transaction. It does so on a
+// connection of db, which the request that it waits for may need.
 func (p *joinedPool) warnOfLimit() {
-	if p.db.Stats().MaxOpenConnections > 0 {
-		p.warnOnce("JoinedDB() has a limit on its connections, so waiting requests can starve the one whose transaction is open",
-			"remove SetMaxOpenConns from JoinedDB(), which has no real connections; set any limit on the store's DB()", "")
+	if p.db.Stats().MaxOpenConnections == 0 {
+		return
 	}
+	what := "JoinedDB() has a limit on its connections, so waiting requests can starve the one whose transaction is open"
+	if p.Dialect.Server == nil { // Apps set this to make SQLite's writers take turns, which the store does.
+		p.db.SetMaxOpenConns(0)
+		p.db.SetMaxIdleConns(idleConns)
+		what += "; the limit is lifted"
+	}
+	p.warnOnce(what, "remove SetMaxOpenConns from JoinedDB(), which has no real connections; set any limit on the store's DB()", "")
 }
 
 // warnOfLoneSetting is for an app that, at start-up, sends a setting to the pool and expects it to hold everywhere.

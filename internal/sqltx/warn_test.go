@@ -117,6 +117,28 @@ func TestCodeThatHasNoRequestToJoinIsNotWarned(t *testing.T) {
 	})
 }
 
+func TestOnSQLiteALimitOfOneConnectionStarvesNobody(t *testing.T) {
+	a := onSQLite(t)
+	a.db.SetMaxOpenConns(1)
+	var requests sync.WaitGroup
+	for request := range 4 {
+		requests.Go(func() {
+			a.post("", func(ctx context.Context) int {
+				for n := range 50 {
+					if err := insert(ctx, a.db, 100*request+n); err != nil {
+						t.Error(err)
+						break
+					}
+					runtime.Gosched()
+				}
+				return http.StatusCreated
+			})
+		})
+	}
+	requests.Wait()
+	a.sees(t.Context(), a.db, 200)
+}
+
 func TestHabitsThatSuitOnlyARealPoolAreLoggedOnce(t *testing.T) {
 	withWarnings(t, func(t *testing.T, a app, log *warnings) {
 		setting := `PRAGMA recursive_triggers = ON`
