@@ -12,6 +12,8 @@ import (
 
 var goBlock = regexp.MustCompile("(?ms)^[ \t]*```go(?:lang)?[ \t]*\n(.*?)^[ \t]*```")
 
+func isPage(path string) bool { return strings.HasSuffix(path, ".md") }
+
 // blocksOf returns each Go block of a page as a file whose errors point into the page.
 func blocksOf(path, page string) (files []string) {
 	for _, at := range goBlock.FindAllStringSubmatchIndex(page, -1) {
@@ -42,15 +44,10 @@ func compile(t *testing.T, files []string) error {
 }
 
 func TestEveryGoBlockInTheManualIsAFileThatCompiles(t *testing.T) {
-	sources(t)
 	var files []string
-	for _, pattern := range []string{"*.md", "docs/*.md"} {
-		pages, err := filepath.Glob(filepath.Join(checkout(t).dir, pattern))
-		check(t, err)
-		for _, path := range pages {
-			page, err := os.ReadFile(path)
-			check(t, err)
-			files = append(files, blocksOf(path, string(page))...)
+	for path, content := range sources(t) {
+		if isPage(path) {
+			files = append(files, blocksOf(filepath.Join(checkout(t).dir, path), string(content))...)
 		}
 	}
 	if len(files) == 0 {
@@ -67,6 +64,51 @@ func TestABrokenBlockIsReportedAtItsLineOfThePage(t *testing.T) {
 	} {
 		if err := compile(t, blocksOf("page.md", page)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error that says %q", err, want)
+		}
+	}
+}
+
+var (
+	diffBlock = regexp.MustCompile("(?ms)^```diff\n(.*?)^```")
+	hunkStart = regexp.MustCompile(`(?m)^@@.*\n`)
+)
+
+// patch applies a diff whose hunks are parted by lines that start with @@. It
+// returns "" if a hunk does not fit.
+func patch(source, diff string) string {
+	for _, hunk := range hunkStart.Split(diff, -1) {
+		var before, after strings.Builder
+		for line := range strings.Lines(hunk) {
+			if line == "\n" { // Editors strip the space that marks an unchanged line.
+				line = " \n"
+			}
+			if line[0] != '+' {
+				before.WriteString(line[1:])
+			}
+			if line[0] != '-' {
+				after.WriteString(line[1:])
+			}
+		}
+		if !strings.Contains(source, before.String()) {
+			return ""
+		}
+		source = strings.Replace(source, before.String(), after.String(), 1)
+	}
+	return source
+}
+
+// Every level imports the same package shop, so main.go is all that differs.
+func TestTheManualShowsTheWholeDiffOfEachLevelOfAdoption(t *testing.T) {
+	files := sources(t)
+	mainOf := func(folder string) string { return string(files["examples/adopting/"+folder+"/main.go"]) }
+	levels := []struct{ from, to string }{{"before", "level1"}, {"level1", "level2"}, {"level1", "level3"}}
+	diffs := diffBlock.FindAllStringSubmatch(string(files["docs/guide/adopting.md"]), -1)
+	if len(diffs) != len(levels) {
+		t.Fatalf("the page has %d diffs, want %d", len(diffs), len(levels))
+	}
+	for i, level := range levels {
+		if got := patch(mainOf(level.from), diffs[i][1]); got == "" || got != mainOf(level.to) {
+			t.Errorf("diff %d does not turn %s/main.go into %s/main.go. It gives:\n%s", i+1, level.from, level.to, got)
 		}
 	}
 }
