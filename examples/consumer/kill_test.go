@@ -99,6 +99,7 @@ func consumeUnderKills(t *testing.T, control bool) (result tally) {
 const runs = 10
 
 func TestKillsLeaveOneRowForEachMessage(t *testing.T) {
+	t.Parallel()
 	for range runs {
 		result := consumeUnderKills(t, false)
 		if result.rows != result.events {
@@ -112,6 +113,7 @@ func TestKillsLeaveOneRowForEachMessage(t *testing.T) {
 }
 
 func TestKillsDuplicateRowsWithoutDo(t *testing.T) {
+	t.Parallel()
 	for range runs {
 		if result := consumeUnderKills(t, true); result.rows > result.events {
 			return

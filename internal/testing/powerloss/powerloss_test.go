@@ -23,7 +23,7 @@ var (
 
 const (
 	// imagesPerTrace bounds the images from one trace, because a new trace finds more than a new cut.
-	imagesPerTrace = 110
+	imagesPerTrace = 135
 	// shortRunImages is how many images each scenario of the short run gives.
 	shortRunImages = 20
 )
