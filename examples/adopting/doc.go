@@ -1,4 +1,4 @@
-// Package adopting takes one service through the three levels of docs/adopting.md.
+// Package adopting takes one service through the three levels of docs/guide/adopting.md.
 // The folder shop is the service, and stays as it is. The folders before, level1,
 // level2 and level3 each hold its main function, and tests of that level's promise.
 //

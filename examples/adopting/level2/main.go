@@ -1,4 +1,4 @@
-// The shop of docs/adopting.md. The folders beside this one differ by that page's diffs.
+// The shop of docs/guide/adopting.md. The folders beside this one differ by that page's diffs.
 package main
 
 import (
