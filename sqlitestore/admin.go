@@ -3,11 +3,13 @@ package sqlitestore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/sqlitestore/internal/wal"
 )
 
 // Admin returns the operator's view of the store.
@@ -53,8 +55,19 @@ func (s *Store) publish(ctx context.Context, erased bool) error {
 			err = s.wal.Empty(ctx)
 		}
 		if err != nil {
-			return fmt.Errorf("sqlitestore: the responses are erased, but the -wal file still has copies; purge again: %w", err)
+			return errors.Join(copiesRemain(err), sqlstore.Sleep(ctx, time.Until(seen)))
 		}
 	}
 	return sqlstore.Sleep(ctx, time.Until(seen))
+}
+
+// copiesRemain is the error of a purge whose checkpoint failed with cause.
+func copiesRemain(cause error) error {
+	fix := "mend the fault and purge again"
+	if errors.Is(cause, wal.ErrInUse) {
+		fix = "stop the program that keeps a read open, such as Litestream, a backup or a shell, " +
+			"purge again, and start it again; its replicas keep copies of their own"
+	}
+	return fmt.Errorf("sqlitestore: the responses are erased and nothing replays them, but their old bytes are still "+
+		"in the database file or its -wal file: %w; to remove those, %s", cause, fix)
 }

@@ -141,7 +141,7 @@ func (w *writer) lend(m *member) error {
 	state := connState{conn: w.conn}
 	w.gate.lentTo.Store(m.session)
 	decision := m.session.Host(w.conn, func(st sqltx.Statement) error {
-		if err := w.checkNotLost(""); err != nil || !st.Text.ChangesConnection {
+		if err := w.checkNotLost(); err != nil || !st.Text.ChangesConnection {
 			return err
 		}
 		return state.save(st.Text)
@@ -151,7 +151,7 @@ func (w *writer) lend(m *member) error {
 	if errors.Is(m.err, core.ErrTxTimeout) {
 		w.gate.refuseWaiting()
 	}
-	if err := errors.Join(w.checkNotLost(""), state.restore()); err != nil {
+	if err := errors.Join(w.checkNotLost(), state.restore()); err != nil {
 		return err
 	}
 	for i := 0; i < len(decision.Writes) && m.err == nil; i++ {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"runtime"
 	"sync/atomic"
 	"testing"
 
@@ -125,6 +126,9 @@ func TestACommitOfTheAppsFailsWithTheSyncThatCoversIt(t *testing.T) {
 }
 
 func TestAFileThatIsRemovedOrReplacedStopsAllSaves(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows lets nobody remove a file that is open")
+	}
 	for name, c := range map[string]struct {
 		script  string
 		reopens bool

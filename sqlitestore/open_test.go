@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -158,23 +159,25 @@ func TestTheAppKeepsItsOwnTablesAndSettings(t *testing.T) {
 	}
 }
 
-func TestAPurgeLeavesNoCopyOnDisk(t *testing.T) {
+func TestCloseLeavesOnlyTheDatabase(t *testing.T) {
 	store, path := fresh(t)
-	secret := []byte("a customer's address ")
-	for _, repeat := range []int{1, 10_000} {
-		testdb.Finish(t, store, testdb.NewClaim(string(rune('a'+repeat))), bytes.Repeat(secret, repeat))
-	}
-	swept := testdb.NewClaim("swept")
-	swept.Retention = 0
-	testdb.Finish(t, store, swept, bytes.Repeat(secret, 10_000))
-	testdb.Eventually(t, "the sweep has run", func() bool { return testdb.Count(t, store.DB(), `SELECT count(*) FROM idemkit_records`) == 2 })
-	_, err := open(t, path, sqlitestore.Options{Operator: true}).Admin().Purge(t.Context(), testdb.NewClaim("").ID.Scope)
+	testdb.Finish(t, store, testdb.NewClaim("older"), nil)
+	testdb.Must(t, store.Close())
+	older, err := os.ReadFile(path)
 	testdb.Must(t, err)
-	// Another process reads them: closing the file here would drop the store's locks.
-	out, err := exec.Command("cat", path, path+"-wal").Output()
-	if err != nil || bytes.Contains(out, secret) {
-		t.Errorf("the files still hold the response, or cannot be read: %v", err)
+
+	store = open(t, path, sqlitestore.Options{})
+	testdb.Finish(t, store, testdb.NewClaim("newer"), nil)
+	testdb.Must(t, store.Close())
+	if left := files(t, filepath.Dir(path)); len(left) != 1 {
+		t.Errorf("the folder holds %q", slices.Collect(maps.Keys(left)))
 	}
+
+	// A log that was left behind would be replayed over the older file.
+	testdb.Must(t, os.WriteFile(path, older, 0o600))
+	store = open(t, path, sqlitestore.Options{})
+	testdb.Expect(t, store, testdb.NewClaim("older"), core.Done)
+	testdb.Expect(t, store, testdb.NewClaim("newer"), core.Claimed)
 }
 
 func TestABackupNeedsNoTurnAtTheWriter(t *testing.T) {

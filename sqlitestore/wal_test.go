@@ -1,7 +1,10 @@
 package sqlitestore_test
 
 import (
+	"context"
+	"database/sql"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -112,8 +115,76 @@ func TestAReaderThatMakesTheLogGrowIsNamed(t *testing.T) {
 	testdb.Must(t, rows.Close())
 	testdb.Eventually(t, "the log is reused", func() bool {
 		testdb.Must(t, store.Ready(t.Context()))
-		var pages int
-		testdb.Must(t, store.DB().QueryRow(`PRAGMA wal_checkpoint(NOOP)`).Scan(new(int), &pages, new(int)))
-		return pages < 1000
+		return logPages(t, store) < 1000
 	})
+}
+
+func logPages(t *testing.T, store *sqlitestore.Store) (pages int) {
+	testdb.Eventually(t, "no checkpoint is under way", func() bool {
+		testdb.Must(t, store.DB().QueryRow(`PRAGMA wal_checkpoint(NOOP)`).Scan(new(int), &pages, new(int)))
+		return pages >= 0
+	})
+	return pages
+}
+
+// reading returns a read transaction that has begun to read.
+func reading(t *testing.T, db *sql.DB) *sql.Tx {
+	tx, err := db.BeginTx(t.Context(), &sql.TxOptions{ReadOnly: true})
+	testdb.Must(t, err)
+	testdb.Count(t, tx, `SELECT version FROM idemkit_format`)
+	return tx
+}
+
+// busyStore returns a store for tests that write hundreds of MiB.
+func busyStore(t *testing.T) (*sqlitestore.Store, *journal) {
+	if testing.Short() {
+		t.Skip("fills a log of 128 MiB")
+	}
+	log := new(journal)
+	return open(t, string(testdb.SQLite(t)), sqlitestore.Options{Logger: log.logger(), SkipSync: true}), log
+}
+
+func TestTheLogIsReusedBesideShortReadersThatOverlap(t *testing.T) {
+	store, _ := busyStore(t)
+	done, stop := context.WithCancel(t.Context())
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	defer stop()
+	current := reading(t, store.DB())
+	readers.Go(func() { // Each read begins before the one before it ends.
+		for done.Err() == nil {
+			time.Sleep(150 * time.Millisecond)
+			next := reading(t, store.DB())
+			_ = current.Rollback()
+			current = next
+		}
+		_ = current.Rollback()
+	})
+	const long = 32768
+	for longest := 0; longest < 8*long; time.Sleep(10 * time.Millisecond) {
+		churn(t, store)
+		pages := logPages(t, store)
+		if pages < longest {
+			return
+		}
+		longest = pages
+	}
+	t.Error("the log has passed 1 GiB")
+}
+
+func TestReadersThatOverlapForTooLongAreNamed(t *testing.T) {
+	store, log := busyStore(t)
+	current := reading(t, store.DB())
+	testdb.Eventually(t, "the readers are named", func() bool {
+		churn(t, store) // Each reader outlasts any pause of the writers, since it waits for a write.
+		next := reading(t, store.DB())
+		churn(t, store)
+		testdb.Must(t, current.Rollback())
+		current = next
+		if pages := logPages(t, store); pages > 8*32768 {
+			t.Fatalf("the log has %d pages, and no warning", pages)
+		}
+		return log.says("readers that overlap")
+	})
+	testdb.Must(t, current.Rollback())
 }

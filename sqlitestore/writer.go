@@ -125,7 +125,7 @@ var errLost = errors.New("SQLite rolled the whole transaction back, after an int
 
 // checkNotLost stops a handler whose next statement would commit by itself. It
 // comes before each one, and a prepared BEGIN is cheaper than Conn.InTransaction.
-func (w *writer) checkNotLost(string) error {
+func (w *writer) checkNotLost() error {
 	if _, err := w.exec("BEGIN"); anydriver.Code(err) == codeError { // "within a transaction"
 		return nil
 	}

@@ -15,8 +15,9 @@ const (
 	checkpointEvery = 250 * time.Millisecond
 	// A checkpoint waits until this many pages are to be copied.
 	checkpointPages = 1000
-	// In a log of this many pages, a checkpoint also holds up other processes.
-	longLogPages = 32768
+	// In a log of this many pages, every process's writers wait for the readers to
+	// leave it, for restartWait at most.
+	longLogPages, restartWait = 32768, 2 * time.Second
 	// A reader is reported when it has kept this many pages from being copied, for this long.
 	stuckPages, stuckFor = 4096, 2 * time.Second
 
@@ -35,7 +36,8 @@ type Writers struct {
 	Resume func()
 }
 
-var errLogInUse = errors.New("another connection is using the log")
+// ErrInUse comes from a checkpoint that another connection kept from finishing.
+var ErrInUse = errors.New("another connection is using the log")
 
 // progress is how many pages the log holds, and how many of them are copied.
 type progress struct{ logged, copied int }
@@ -45,7 +47,7 @@ func (p progress) left() int { return p.logged - p.copied }
 // CheckpointUntil keeps the log short until ctx is done or the store halts.
 // Other errors need no report: the commits that they would affect meet them too.
 func (l *Log) CheckpointUntil(ctx context.Context, writers Writers) {
-	moved, reported := time.Now(), false
+	moved, reported, restartAt := time.Now(), false, longLogPages
 	for pause := time.Duration(0); sqlstore.Sleep(ctx, pause) == nil && l.Err() == nil; pause = checkpointEvery {
 		before, err := l.checkpoint("NOOP")
 		if err != nil || before.left() < checkpointPages {
@@ -55,7 +57,8 @@ func (l *Log) CheckpointUntil(ctx context.Context, writers Writers) {
 		switch after, err := l.checkpoint("PASSIVE"); {
 		case err != nil:
 		case after.copied != before.copied:
-			l.catchUp(writers, after.logged >= longLogPages)
+			l.catchUp(writers)
+			restartAt = l.restartIfLong(ctx, writers, restartAt)
 			moved, reported = time.Now(), false
 		case !reported && after.left() >= stuckPages && time.Since(moved) > stuckFor:
 			reported = true
@@ -77,7 +80,7 @@ func (l *Log) CheckpointUntil(ctx context.Context, writers Writers) {
 // when a pass has copied the whole log. So the first two rounds pause the writers
 // just long enough for a pass to get that far, and resume them during its sync.
 // That leaves little for the last round, which pauses them until it ends.
-func (l *Log) catchUp(writers Writers, isLong bool) {
+func (l *Log) catchUp(writers Writers) {
 	const brief = 5 * time.Millisecond
 	for _, hold := range []time.Duration{brief, brief, lockWait} {
 		_, _ = l.checkpoint("PASSIVE")
@@ -85,18 +88,36 @@ func (l *Log) catchUp(writers Writers, isLong bool) {
 			return
 		}
 		release := time.AfterFunc(hold, writers.Resume)
-		mode := "PASSIVE"
-		if isLong && hold == lockWait {
-			mode = "RESTART" // takes SQLite's write lock, and waits a moment for readers
-		}
-		p, err := l.checkpoint(mode)
+		p, err := l.checkpoint("PASSIVE")
 		if release.Stop() {
 			writers.Resume()
-			if err == nil && p.left() == 0 && !isLong {
+			if err == nil && p.left() == 0 {
 				return
 			}
 		}
 	}
+}
+
+// restartIfLong deals with a log that is being copied, and yet has grown to limit
+// pages. SQLite reuses a log only at a moment when no reader needs it, and readers
+// that overlap, or another process's writes, leave no such moment. It returns the
+// next limit, which doubles after each pause that was in vain.
+func (l *Log) restartIfLong(ctx context.Context, writers Writers, limit int) int {
+	p, err := l.checkpoint("NOOP")
+	if err == nil && p.logged < longLogPages {
+		return longLogPages
+	}
+	if err != nil || p.logged < limit || writers.Pause() != nil {
+		return limit
+	}
+	err = l.insist(ctx, "RESTART", restartWait)
+	writers.Resume()
+	if !errors.Is(err, ErrInUse) || ctx.Err() != nil {
+		return longLogPages
+	}
+	l.config.Logger.Warn("idemkit: readers that overlap keep SQLite from reusing the -wal file, so it grows",
+		"fix", "keep each read transaction under a second, or leave moments when none is open", "pages", p.logged)
+	return 2 * p.logged
 }
 
 // checkpoint runs one pass, unless the store has halted.
@@ -109,17 +130,21 @@ func (l *Log) checkpoint(mode string) (p progress, err error) {
 	var busy bool
 	err = l.config.Checkpointer.QueryRow("PRAGMA main.wal_checkpoint("+mode+")").Scan(&busy, &p.logged, &p.copied)
 	if busy {
-		err = errLogInUse
+		err = ErrInUse
 	}
 	return p, l.Notice(err)
 }
 
-// Empty cuts the log to nothing. It tries briefly and often, because each try
-// holds up the writers.
-func (l *Log) Empty(ctx context.Context) error {
+// Empty copies the whole log into the database, and cuts it to nothing. It returns
+// [ErrInUse] if a reader stays in the way.
+func (l *Log) Empty(ctx context.Context) error { return l.insist(ctx, "TRUNCATE", lockWait) }
+
+// insist repeats a checkpoint that waits for readers. It tries briefly and often,
+// because each try holds SQLite's write lock.
+func (l *Log) insist(ctx context.Context, mode string, patience time.Duration) error {
 	for start := time.Now(); ; {
-		_, err := l.checkpoint("TRUNCATE")
-		if !errors.Is(err, errLogInUse) || time.Since(start) > lockWait || sqlstore.Sleep(ctx, 10*time.Millisecond) != nil {
+		_, err := l.checkpoint(mode)
+		if !errors.Is(err, ErrInUse) || time.Since(start) > patience || sqlstore.Sleep(ctx, 10*time.Millisecond) != nil {
 			return err
 		}
 	}

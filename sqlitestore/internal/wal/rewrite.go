@@ -3,6 +3,7 @@ package wal
 import (
 	"io"
 	"os"
+	"runtime"
 	"sync"
 )
 
@@ -40,13 +41,23 @@ var indexes struct {
 func forgetCheckpoint(path string) error {
 	const checksumAt, checksumSize = 40, 8
 	index, err := openIndex(path)
-	if err == nil {
-		_, err = index.WriteAt(make([]byte, checksumSize), checksumAt)
+	if err != nil {
+		return err
 	}
+	if !closingDropsLocks {
+		defer index.Close() // or SQLite could not delete it
+	}
+	_, err = index.WriteAt(make([]byte, checksumSize), checksumAt)
 	return err
 }
 
+// closingDropsLocks is true of POSIX locks.
+const closingDropsLocks = runtime.GOOS != "windows"
+
 func openIndex(path string) (*os.File, error) {
+	if !closingDropsLocks {
+		return os.OpenFile(path, os.O_WRONLY, 0)
+	}
 	indexes.Lock()
 	defer indexes.Unlock()
 	wanted, err := os.Stat(path)
