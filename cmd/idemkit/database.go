@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"os"
 	"regexp"
 	"strings"
 	"time"
@@ -40,8 +41,12 @@ func open(ctx context.Context, name string, operator bool) (database, error) {
 		return openPostgres(ctx, name, operator)
 	case name == "", connectionString.MatchString(name):
 		return nil, errors.New("give a SQLite path, or a URL that starts with postgres:// or postgresql://")
+	case name == ":memory:", strings.HasPrefix(name, "file:"), strings.Contains(name, "?"):
+		if _, err := os.Stat(name); err != nil {
+			return nil, errors.New("give the path of the SQLite file, without a DSN's file: or options")
+		}
 	}
-	return sqlitestore.Open(name, sqlitestore.Options{Operator: operator})
+	return openSQLite(name, sqlitestore.Options{Operator: operator})
 }
 
 func openPostgres(ctx context.Context, url string, operator bool) (database, error) {

@@ -11,7 +11,8 @@ import (
 var heavy = map[string]string{
 	"gin-gonic/gin": "gin", "labstack/echo/v4": "echo4", "labstack/echo/v5": "echo5",
 	"gofiber/fiber/v2": "fiber2", "gofiber/fiber/v3": "fiber3", "valyala/fasthttp": "fasthttp",
-	"sqlite": "sqlite", "jackc/": "pgx", "lib/pq": "pq", "opentelemetry": "otel", "otel/sdk": "otel-sdk",
+	"go-sqlite3": "mattn", "modernc.org/": "modernc", "glebarez/": "glebarez", "idemkit/sqlitestore": "sqlite",
+	"jackc/pgx/v5/pgconn": "pgx", "lib/pq": "pq", "opentelemetry": "otel", "otel/sdk": "otel-sdk",
 }
 
 // A package that is not listed brings none of it.
@@ -23,7 +24,7 @@ var brings = map[string]string{
 	"adapters/idemfiber3": "fasthttp fiber3",
 	"adapters/idemotel":   "otel",
 	"pgstore/pgxtx":       "pgx",
-	"sqlitestore":         "cgo sqlite",
+	"sqlitestore":         "cgo mattn sqlite",
 }
 
 func TestAPackageBringsNoRouterDriverOrCgoButItsOwn(t *testing.T) {
