@@ -145,7 +145,7 @@ func (a *attempt) try(b bid) (verdict, []byte) {
 func (a *attempt) run(claim Claim) verdict {
 	a.claim = claim
 	a.lease.hold(a.engine, &a.claim)
-	a.held = true
+	a.held, a.steps.confirmed = true, time.Now()
 	err := a.engine.backlog.admit()
 	if err == nil && claim.Replaces != 0 && a.job == nil { // A job has resumeJob.
 		err = a.loadSeed()

@@ -119,7 +119,7 @@ func (j *job) finish(ctx context.Context, record JobRecord) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	a := j.newAttempt(ctx)
+	a := j.newAttempt(ctx, nil, j.forFinish)
 	defer a.end()
 	if err := a.takeOver(record); err != nil {
 		return j.wrap(err)

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -30,14 +31,19 @@ var (
 
 // Job is a function with a name and a stored input, so that the server can finish
 // it when its caller has gone. It is safe for concurrent use.
-type Job[I, O any] struct{ job }
+type Job[I, O any] struct {
+	job
+	fn func(ctx context.Context, input I) (O, error)
+}
+
+// jobFunc runs the app's function, from JSON to JSON.
+type jobFunc func(ctx context.Context, input []byte) (result []byte, err error)
 
 // job is a [Job] without its types.
 type job struct {
-	engine *Engine
-	name   string
-	// call runs the app's function, from JSON to JSON.
-	call func(ctx context.Context, input []byte) (result []byte, err error)
+	engine    *Engine
+	name      string
+	forFinish jobFunc
 	// queued wakes Finish.
 	queued chan struct{}
 }
@@ -60,18 +66,14 @@ func NewJob[I, O any](engine *Engine, name string, fn func(ctx context.Context, 
 	case name == "" || utf8.RuneCountInString(name) > maxStepName || strings.Contains(name, payload.JobSeparator):
 		panic(fmt.Sprintf("idemkit: core.NewJob needs a name of 1 to %d characters, none of them U+001F, not %.64q", maxStepName, name))
 	}
-	j := &Job[I, O]{job{engine: engine, name: name, queued: make(chan struct{}, 1)}}
-	j.call = func(ctx context.Context, stored []byte) ([]byte, error) {
+	j := &Job[I, O]{job{engine: engine, name: name, queued: make(chan struct{}, 1)}, fn}
+	j.forFinish = func(ctx context.Context, stored []byte) ([]byte, error) {
 		input, err := j.decodeInput(stored)
 		if err != nil {
 			return nil, err
 		}
-		result, err := fn(ctx, input)
-		if err != nil {
-			return nil, err
-		}
-		_, encoded, err := roundTrip("result", result, engine.config.MaxResponseBytes)
-		return encoded, j.wrap(err)
+		_, encoded, err := j.call(ctx, input)
+		return encoded, err
 	}
 	if !engine.jobs.add(&j.job) {
 		panic(fmt.Sprintf("idemkit: core.NewJob: this engine has a job named %q already", name))
@@ -93,20 +95,40 @@ func NewJob[I, O any](engine *Engine, name string, fn func(ctx context.Context, 
 // [ErrOutcomeUnknown] for a parked job, [ErrCancelled], [ErrResultGone],
 // [ErrReused] and [ErrUnavailable].
 func (j *Job[I, O]) Run(ctx context.Context, input I) (O, error) {
-	var zero O
-	encoded, err := j.encodeInput(input)
+	var zero, result O
+	input, encoded, err := j.encodeInput(input)
 	if err != nil {
 		return zero, err
 	}
-	stored, err := j.runAsStep(ctx, encoded)
+	ran := false
+	stored, err := j.runAsStep(ctx, encoded, func(ctx context.Context, storedInput []byte) (encodedResult []byte, err error) {
+		if !bytes.Equal(storedInput, encoded) {
+			if input, err = j.decodeInput(storedInput); err != nil {
+				return nil, err
+			}
+		}
+		ran = true
+		result, encodedResult, err = j.call(ctx, input)
+		return encodedResult, err
+	})
 	if err != nil {
 		return zero, err
 	}
-	result, err := decode[O](stored)
-	if err != nil {
-		return zero, j.wrap(noLongerDecodes("result", err))
+	if !ran {
+		if result, err = decode[O](stored); err != nil {
+			return zero, j.wrap(noLongerDecodes("result", err))
+		}
 	}
 	return result, nil
+}
+
+// call runs fn, and returns its result as a retry will see it, and as it is stored.
+func (j *Job[I, O]) call(ctx context.Context, input I) (result O, encoded []byte, err error) {
+	if result, err = j.fn(ctx, input); err != nil {
+		return result, nil, err
+	}
+	result, encoded, err = roundTrip("result", result, j.engine.config.MaxResponseBytes)
+	return result, encoded, j.wrap(err)
 }
 
 // Queue adds a job to the transaction of ctx, which it begins as [Tx] does: the
@@ -114,7 +136,7 @@ func (j *Job[I, O]) Run(ctx context.Context, input I) (O, error) {
 // within a second, or at once on this engine. Each call queues another job, and
 // they run in no particular order. It needs [Config.Atomic].
 func (j *Job[I, O]) Queue(ctx context.Context, input I) error {
-	encoded, err := j.encodeInput(input)
+	_, encoded, err := j.encodeInput(input)
 	if err != nil {
 		return err
 	}
@@ -226,12 +248,12 @@ func (j *Job[I, O]) describe(record JobRecord) (UnfinishedJob[I], error) {
 	return described, err
 }
 
-func (j *Job[I, O]) encodeInput(input I) ([]byte, error) {
-	if err := j.engine.checkKeepsJobs(); err != nil {
-		return nil, j.wrap(err)
+// encodeInput returns input as every attempt will see it, and as it is stored.
+func (j *Job[I, O]) encodeInput(input I) (decoded I, encoded []byte, err error) {
+	if err = j.engine.checkKeepsJobs(); err == nil {
+		decoded, encoded, err = roundTrip("input", input, j.engine.config.MaxResponseBytes)
 	}
-	_, encoded, err := roundTrip("input", input, j.engine.config.MaxResponseBytes)
-	return encoded, j.wrap(err)
+	return decoded, encoded, j.wrap(err)
 }
 
 func (j *Job[I, O]) decodeInput(stored []byte) (I, error) {

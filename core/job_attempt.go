@@ -32,7 +32,8 @@ var (
 // jobAttempt is the part of an attempt that only a job has.
 type jobAttempt struct {
 	*job
-	input []byte // JSON
+	fn    jobFunc
+	input []byte // JSON; after a takeover, the stored one
 	// entered is when the attempt began, and deadline the job's by this process's clock.
 	entered, deadline time.Time
 	committed         bool
@@ -42,8 +43,8 @@ type jobAttempt struct {
 
 func (j *jobAttempt) owed() bool { return j.schedule.Load() != nil }
 
-func (j *job) newAttempt(ctx context.Context) *attempt {
-	a := &attempt{job: &jobAttempt{job: j, entered: time.Now()}}
+func (j *job) newAttempt(ctx context.Context, input []byte, fn jobFunc) *attempt {
+	a := &attempt{job: &jobAttempt{job: j, fn: fn, input: input, entered: time.Now()}}
 	a.enter(ctx, j.engine)
 	return a
 }
@@ -169,7 +170,7 @@ func (a *attempt) loadInput() error {
 
 // runJob calls the app's function and commits. abortJob must follow.
 func (a *attempt) runJob() (result []byte, err error) {
-	a.runApp(func() { result, a.event.HandlerErr = a.job.call(&a.work, a.job.input) })
+	a.runApp(func() { result, a.event.HandlerErr = a.job.fn(&a.work, a.job.input) })
 	a.close()
 	switch {
 	case a.steps.stopped():

@@ -34,7 +34,7 @@ var noRequest = sha256.Sum256([]byte("job"))
 var errJobExpired = errors.New("it ended longer ago than the policy's Retention")
 
 // runAsStep returns the job's result, as JSON.
-func (j *job) runAsStep(ctx context.Context, input []byte) (result []byte, err error) {
+func (j *job) runAsStep(ctx context.Context, input []byte, fn jobFunc) (result []byte, err error) {
 	caller, err := admitStep(ctx, j.name)
 	if err != nil {
 		return nil, j.wrap(err)
@@ -49,7 +49,7 @@ func (j *job) runAsStep(ctx context.Context, input []byte) (result []byte, err e
 	caller.steps.setNote(j.name, note) // The handler may answer without waiting for Run.
 	if note.mayBeOwed {
 		defer func() { caller.steps.setNote(j.name, note) }()
-		err = j.runOrReplay(ctx, b, input, &note)
+		err = j.runOrReplay(j.newAttempt(ctx, input, fn), b, &note)
 	}
 	switch {
 	case errors.Is(err, txctx.ErrStopped), err == nil && txctx.StopsAfter(caller.detached, j.name):
@@ -80,7 +80,7 @@ func (a *attempt) findJob(name string) (b bid, note jobNote, err error) {
 	}
 	b.id.Key = payload.JobKey(name, b.id.Key)
 	note.id = b.id
-	if a.keyed {
+	if a.keyed && !a.hasNothingToLoad() {
 		note.result, err = a.loadStep(name, payload.JobNote, []byte(b.id.Key))
 		note.exists = note.result != nil
 	}
@@ -103,9 +103,7 @@ func (a *attempt) scope() (ScopeHash, error) {
 }
 
 // runOrReplay makes an attempt at the job unless it has ended, and brings note up to date.
-func (j *job) runOrReplay(ctx context.Context, b bid, input []byte, note *jobNote) (err error) {
-	a := j.newAttempt(ctx)
-	a.job.input = input
+func (j *job) runOrReplay(a *attempt, b bid, note *jobNote) (err error) {
 	defer a.end()
 	v, stored := a.begin(b, func() bool { return false })
 	switch v {

@@ -51,17 +51,22 @@ func decode[T any](encoded []byte) (value T, err error) {
 // exactDigits is how many digits of an integer a float64 always keeps.
 const exactDigits = 15
 
-// hasLongNumber may also report a run of digits in a string.
+// hasLongNumber reports whether valid JSON has a longer run of digits outside its strings.
 func hasLongNumber(encoded []byte) bool {
-	digits := 0
-	for _, c := range encoded {
-		if c < '0' || c > '9' {
+	digits, inString := 0, false
+	for i := 0; i < len(encoded) && digits <= exactDigits; i++ {
+		switch c := encoded[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			inString = !inString
+		case !inString && '0' <= c && c <= '9':
+			digits++
+		default:
 			digits = 0
-		} else if digits++; digits > exactDigits {
-			return true
 		}
 	}
-	return false
+	return digits > exactDigits
 }
 
 var unmarshaler = reflect.TypeFor[json.Unmarshaler]()
