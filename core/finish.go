@@ -66,7 +66,7 @@ func (j *job) finishDue(ctx context.Context) error {
 	e := j.engine
 	var attempts sync.WaitGroup
 	defer attempts.Wait()
-	slots := make(chan struct{}, attemptsAtOnce)
+	running := make(chan struct{}, attemptsAtOnce) // has an element for each attempt
 	poll := time.NewTicker(min(max(e.config.FinishAfter, shortestPoll), longestPoll))
 	defer poll.Stop()
 	// advanced says that an attempt has reached the store since the last list, so the next will differ.
@@ -85,12 +85,12 @@ func (j *job) finishDue(ctx context.Context) error {
 		}
 		for _, record := range due {
 			select {
-			case slots <- struct{}{}:
+			case running <- struct{}{}:
 			case <-ctx.Done():
 				return nil
 			}
 			attempts.Go(func() {
-				defer func() { <-slots }()
+				defer func() { <-running }()
 				if err := j.finish(ctx, record); !errors.Is(err, ErrUnavailable) {
 					advanced.Store(true)
 				}

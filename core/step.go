@@ -155,7 +155,8 @@ func (a *attempt) takeName(name string) error {
 	}
 	if s.names == nil {
 		// A save that fails may yet have landed, so every try sends the same seed.
-		if s.names = map[string]bool{}; !s.seeded {
+		s.names = map[string]bool{}
+		if !s.seeded {
 			s.seed = payload.NewSeed()
 		}
 	}

@@ -1,5 +1,9 @@
 // Package groupcommit gathers the writes that reach a SQL store together, so that
 // they share one commit.
+//
+// Callers add writes with [Queue.Do]. One goroutine of the store's, the writer,
+// repeats Wait, Take, its commit, and Finish. Whatever arrives during one commit
+// is the next batch, so there is no timer and a lone write goes at once.
 package groupcommit
 
 import (
@@ -10,7 +14,6 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/sqlstore"
 )
 
 const (
@@ -19,68 +22,16 @@ const (
 	// A batch ends at either bound, so that one commit stays short.
 	maxBatch      = 256
 	maxBatchBytes = 8 << 20
-	// patience is how long a claim waits for the writer before it asks a reader.
-	// Asking first would cost every new key a read that finds nothing.
-	patience = 5 * time.Millisecond
-	// After quietAfter batches of one write, quietFor writes may go around the
-	// queue; see [Queue.Pass].
-	quietAfter, quietFor = 8, 32
+	// readClaimAfter is how long a claim waits for the writer before it looks its key
+	// up without it. Looking first would cost every new key a read that finds nothing.
+	readClaimAfter = 5 * time.Millisecond
+	// After quietAfter batches in a row of one write each, [Queue.Pass] lets the next
+	// directWrites skip the queue.
+	quietAfter, directWrites = 8, 32
 )
 
 // ErrOverloaded refuses work past [MaxWaiting].
 var ErrOverloaded = errors.New("too many requests are waiting for the store")
-
-// ErrStepTaken is the result of a [CommitStep] whose name has a payload already.
-var ErrStepTaken = errors.New("idemkit: the record already has a step of this name")
-
-// Kind is a method of [core.Store].
-type Kind string
-
-// The kinds. PostgreSQL's function knows them by these names.
-const (
-	Claim Kind = "claim"
-	Renew Kind = "renew"
-	Save  Kind = "save"
-	Free  Kind = "free"
-	// SaveStep and CommitStep differ on a name that is taken: see [ErrStepTaken].
-	SaveStep   Kind = "save_step"
-	CommitStep Kind = "commit_step"
-	// SaveJob and QueueJob are those of [core.JobStore] and [core.JobTransaction].
-	SaveJob  Kind = "save_job"
-	QueueJob Kind = "queue_job"
-	// LoadStep is only for SQLite's reader. Its payload is the Response of the result's Record.
-	LoadStep Kind = "load_step"
-)
-
-// Write is one call to a [core.Store].
-type Write struct {
-	Kind     Kind
-	Claim    core.Claim
-	Digest   sqlstore.Digest
-	Response []byte         // or a step's payload, or a job's seed
-	Name     string         // of a step
-	Schedule *core.Schedule // of a job
-}
-
-// NewWrite fills in the digest.
-func NewWrite(kind Kind, c core.Claim, response []byte) Write {
-	return Write{Kind: kind, Claim: c, Digest: sqlstore.DigestOf(c.ID), Response: response}
-}
-
-// NewJobWrite is NewWrite for the kinds SaveJob and QueueJob.
-func NewJobWrite(kind Kind, c core.Claim, seed []byte, schedule core.Schedule) Write {
-	write := NewWrite(kind, c, seed)
-	write.Schedule = &schedule
-	return write
-}
-
-// Result is the answer to a [Write].
-type Result struct {
-	Record core.Record
-	// NeedsSync says that the answer rests on a commit that may not be on disk yet.
-	NeedsSync bool
-	Err       error
-}
 
 // Op is a [Write] in the queue. The writer fills in its Result.
 type Op struct {
@@ -90,31 +41,35 @@ type Op struct {
 	timer *time.Timer
 }
 
-// Queue gathers writes for one writer, which commits as many at once as have
-// arrived. It has no timer: a lone write goes at once.
+// Queue gathers writes for one writer. It is safe for concurrent use.
 type Queue struct {
-	read func(Write) (Result, bool)
+	read func(Write) (Result, bool) // see NewQueue
 	ops  sync.Pool
 
-	mu             sync.Mutex
-	arrived        sync.Cond
-	waiting, taken []*Op
-	singles        int // batches of one, in a row
-	passes         int // writes that may yet go around the queue
-	closed         bool
+	// mu guards the rest.
+	mu      sync.Mutex
+	arrived sync.Cond
+	waiting []*Op
+	taken   []*Op // the batch that the writer is committing
+	// loneBatches counts the latest batches in a row that had at most one write.
+	loneBatches int
+	// directLeft is how many more calls of Pass will report true.
+	directLeft int
+	closed     bool
 }
 
-// NewQueue returns an empty queue. If the writer can be held up, read answers a
-// claim from the record that stands in its way, or reports that there is none.
+// NewQueue returns an empty queue. read may be nil. Otherwise it looks a claim's key
+// up without the writer, and reports whether a record there refuses the claim. That
+// lets replays be answered while a handler's transaction holds the writer.
 func NewQueue(read func(Write) (Result, bool)) *Queue {
 	q := &Queue{read: read}
 	q.arrived.L = &q.mu
-	q.ops.New = func() any { return &Op{done: make(chan struct{}, 1), timer: time.NewTimer(patience)} }
+	q.ops.New = func() any { return &Op{done: make(chan struct{}, 1), timer: time.NewTimer(readClaimAfter)} }
 	return q
 }
 
-// Do queues w and waits for its result. Only a claim is refused for want of
-// room: the other kinds end work that was admitted.
+// Do queues w and waits for its result. When the queue is full only a claim is
+// refused: every other kind belongs to work that has already begun.
 func (q *Queue) Do(w Write) Result {
 	op := q.ops.Get().(*Op)
 	defer func() {
@@ -132,7 +87,7 @@ func (q *Queue) Do(w Write) Result {
 		return Result{Err: err}
 	}
 	if canRead {
-		op.timer.Reset(patience)
+		op.timer.Reset(readClaimAfter)
 		select {
 		case <-op.done:
 			op.timer.Stop()
@@ -161,31 +116,31 @@ func (q *Queue) add(op *Op) error {
 	return nil
 }
 
-// answerEarly takes a waiting claim out of the queue if it cannot win: a record
-// stands in its way, or a rival, an earlier claim on the same key, is ahead of it.
-// It looks for the rival before it reads, so that a rival which commits in
-// between is seen by the read.
+// answerEarly takes a waiting claim out of the queue if it is sure to be refused:
+// its key has a record, or another claim on that key is ahead of it. It looks at
+// the queue before the database, so a claim that commits in between is not missed.
 func (q *Queue) answerEarly(op *Op) (Result, bool) {
-	isRival := func(o *Op) bool {
+	isSameClaim := func(o *Op) bool {
 		return o.Digest == op.Digest && o.Kind == Claim && o.Claim.Replaces == op.Claim.Replaces
 	}
 	q.mu.Lock()
 	at := slices.Index(q.waiting, op)
-	rival := at >= 0 && (slices.ContainsFunc(q.waiting[:at], isRival) || slices.ContainsFunc(q.taken, isRival))
+	behindAnother := at >= 0 && (slices.ContainsFunc(q.waiting[:at], isSameClaim) || slices.ContainsFunc(q.taken, isSameClaim))
 	q.mu.Unlock()
 	if at < 0 {
 		return Result{}, false
 	}
 	result, found := q.read(op.Write)
 	if !found {
-		if !rival {
+		if !behindAnother {
 			return Result{}, false
 		}
 		result = Result{Record: core.Record{State: core.Running}}
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if at = slices.Index(q.waiting, op); at >= 0 {
+	at = slices.Index(q.waiting, op) // The writer may have taken it during the read.
+	if at >= 0 {
 		q.waiting = slices.Delete(q.waiting, at, at+1)
 	}
 	return result, at >= 0
@@ -209,17 +164,17 @@ func (q *Queue) Wait() bool {
 	return len(q.waiting) > 0 || !q.closed // answerEarly may have emptied the queue meanwhile.
 }
 
-// Pass reports whether the caller may commit one write itself, because the latest
-// batches each held a single write. That leave runs out, and must be earned
-// again: on one processor, writes that go around the queue never overlap, so
-// only the queue can show that the load has grown.
+// Pass reports whether the caller may commit one write itself, which spares a lone
+// client two goroutine switches. It may while the latest batches had one write each.
+// After directWrites such writes the queue is used again, to see whether the load
+// has grown: on one processor, writes that skip it never meet each other.
 func (q *Queue) Pass() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.closed || q.passes == 0 || len(q.waiting) > 0 {
+	if q.closed || q.directLeft == 0 || len(q.waiting) > 0 {
 		return false
 	}
-	q.passes--
+	q.directLeft--
 	return true
 }
 
@@ -232,10 +187,11 @@ func (q *Queue) Take() []*Op {
 		q.taken, size = append(q.taken, op), size+len(op.Response)
 	}
 	q.waiting = slices.Delete(q.waiting, 0, len(q.taken))
-	if q.singles++; len(q.taken) > 1 {
-		q.singles, q.passes = 0, 0
-	} else if q.singles >= quietAfter {
-		q.passes = quietFor
+	q.loneBatches++
+	if len(q.taken) > 1 {
+		q.loneBatches, q.directLeft = 0, 0
+	} else if q.loneBatches >= quietAfter {
+		q.directLeft = directWrites
 	}
 	return q.taken
 }
@@ -248,8 +204,8 @@ func (q *Queue) Finish() {
 	q.taken = q.taken[:0]
 }
 
-// FinishSynced is Finish for the results that need no sync. It returns the
-// other ops, which the caller must pass to [Answer].
+// FinishSynced is Finish for the results that need no sync. It returns the other
+// ops, which the caller must pass to [Answer] once it has synced.
 func (q *Queue) FinishSynced() (unsynced []*Op) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -285,29 +241,5 @@ func (q *Queue) Close() {
 func Answer(ops []*Op) {
 	for _, op := range ops {
 		op.done <- struct{}{}
-	}
-}
-
-// Fail makes err the result of each of ops.
-func Fail(ops []*Op, err error) {
-	for _, op := range ops {
-		op.Result = Result{Err: err}
-	}
-}
-
-// ErrUnreachable marks a fault that no member of a batch can have caused.
-var ErrUnreachable = errors.New("the database cannot be written")
-
-// RetryEach follows a batch that failed with err. It commits each member alone,
-// so that only the one at fault fails.
-func RetryEach(batch []*Op, err error, commit func([]*Op) error) {
-	for i := range batch {
-		if errors.Is(err, ErrUnreachable) {
-			Fail(batch[i:], err)
-			return
-		}
-		if err = commit(batch[i : i+1]); err != nil {
-			Fail(batch[i:i+1], err)
-		}
 	}
 }
