@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"fmt"
+	"log/slog"
 	"sync/atomic"
 
 	"github.com/gofiber/fiber/v2"
@@ -76,6 +77,9 @@ func (c *contender) useSQLite(path string) error {
 	case "", "job":
 	case "queue":
 		config.Atomic = true
+		if c.queue > 0 { // It would warn that this process never runs Finish.
+			slog.SetLogLoggerLevel(slog.LevelError)
+		}
 	case "insert":
 		config.Atomic, err = true, c.insertThroughTx()
 	case "joined":
