@@ -9,6 +9,10 @@ import (
 	"github.com/idemkit/idemkit/internal/groupcommit"
 )
 
+// useIndexes leaves the planner only plans whose cost follows the rows that are returned.
+const useIndexes = `SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off;
+	SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off`
+
 // SaveJob implements [core.JobStore].
 func (s *Store) SaveJob(_ context.Context, c core.Claim, seed []byte, schedule core.Schedule) error {
 	return s.do(lockWait, groupcommit.NewJobWrite(groupcommit.SaveJob, c, seed, schedule)).Err

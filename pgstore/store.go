@@ -113,7 +113,8 @@ func (s *Store) Admin() core.Admin { return s.tables() }
 
 func (s *Store) tables() sqlstore.Admin {
 	return sqlstore.Admin{
-		DB: s.db, Schema: schema, StepsReferTo: "digest", KeyBytes: "key", ForUpdate: "FOR UPDATE",
+		DB: s.db, Schema: schema, StepsReferTo: "digest", KeyBytes: "key",
+		ForUpdate: "FOR UPDATE", UseIndexes: useIndexes,
 		Now: func(ctx context.Context) (now int64, err error) {
 			err = s.db.QueryRowContext(ctx, `SELECT `+clock).Scan(&now)
 			return now, err

@@ -3,6 +3,7 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
+	"errors"
 
 	"github.com/idemkit/idemkit/core"
 )
@@ -24,6 +25,9 @@ type Admin struct {
 	KeyBytes string
 	// ForUpdate locks the rows of a query, where two statements can write at once.
 	ForUpdate string
+	// UseIndexes, if set, is SQL that keeps the rest of a transaction from reading a
+	// whole table. Without it, a plan that was made for an empty table outlives it.
+	UseIndexes string
 	// Now reads the store's clock, in microseconds since 1970.
 	Now func(context.Context) (int64, error)
 	// Change commits one statement, and returns the number of rows that it changed.
@@ -114,7 +118,30 @@ func (v view) isSeeded() string {
 
 // scan calls each on every row of a query, until it returns an error.
 func (a Admin) scan(ctx context.Context, each func(*sql.Rows) error, query string, args ...any) error {
-	rows, err := a.DB.QueryContext(ctx, query, args...)
+	return scanRows(ctx, a.DB, each, query, args...)
+}
+
+// scanByIndex is scan for a query that servers repeat, and that must stay cheap.
+func (a Admin) scanByIndex(ctx context.Context, each func(*sql.Rows) error, query string, args ...any) error {
+	if a.UseIndexes == "" {
+		return a.scan(ctx, each, query, args...)
+	}
+	tx, err := a.DB.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // does nothing after Commit
+	if _, err := tx.ExecContext(ctx, a.UseIndexes); err != nil {
+		return err
+	}
+	if err := scanRows(ctx, tx, each, query, args...); err != nil && !errors.Is(err, errStopped) {
+		return err
+	}
+	return tx.Commit() // Monitoring may count a rollback as a fault.
+}
+
+func scanRows(ctx context.Context, db core.DBTX, each func(*sql.Rows) error, query string, args ...any) error {
+	rows, err := db.QueryContext(ctx, query, args...)
 	if err != nil {
 		return err
 	}

@@ -41,7 +41,7 @@ func (v view) jobRows(ctx context.Context, withSeeds bool, each func(jobRow) boo
 	if withSeeds {
 		seed = `(SELECT payload FROM idemkit_steps WHERE record = idemkit_records.` + v.StepsReferTo + ` AND length(name) = 0)`
 	}
-	err := v.scan(ctx, func(rows *sql.Rows) error {
+	err := v.scanByIndex(ctx, func(rows *sql.Rows) error {
 		r, err := v.scanJob(rows)
 		if err == nil && !each(r) {
 			return errStopped
@@ -202,6 +202,6 @@ func (v view) within(ctx context.Context, id core.ID, withSeeds bool) (rows []jo
 			rows = append(rows, r)
 		}
 		return true
-	}, fromRecords+` WHERE digest BETWEEN $1 AND $2 AND expires > $3`, first, last, v.now)
+	}, fromRecords+` WHERE digest BETWEEN $1 AND $2 AND expires - $3 > 0`, first, last, v.now) // so as not to search by expires
 	return rows, err
 }
