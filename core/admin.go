@@ -59,7 +59,8 @@ type Admin interface {
 	// it has returned nil nothing of them resumes, so a refund is safe: a retry gets
 	// 410, or [ErrCancelled]. Inputs and steps can be read until the records expire.
 	// It may be repeated. It returns [ErrNotFound], [ErrRunning] while an attempt
-	// runs, or [ErrFinished].
+	// runs, or [ErrFinished] if the key or its job has finished and no job is owed.
+	// A job that a finished step has queued is not the key's: cancel it by its own ID.
 	Cancel(ctx context.Context, id ID) error
 }
 

@@ -137,6 +137,9 @@ func (j *job) finish(ctx context.Context, record JobRecord) (err error) {
 
 // takeOver is begin for Finish, which has no request to compare.
 func (a *attempt) takeOver(record JobRecord) error {
+	if ownertoken.InUse(record.Owner) { // Its lease has run out, but it is running here.
+		return ErrRunning
+	}
 	config := &a.engine.config
 	a.keyed, a.claim = true, Claim{
 		ID: record.ID, Fingerprint: record.Fingerprint, Owner: ownertoken.New(), Replaces: record.Owner,
@@ -193,7 +196,7 @@ type jobList struct {
 	mu    sync.Mutex
 	jobs  []*job
 	grown chan struct{} // closed by the next add
-	// inUse is set once the engine has a job, or one of its requests has run another engine's.
+	// inUse is set once there is a job. Requests read it without the lock.
 	inUse atomic.Bool
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/core/memstore"
+	"github.com/idemkit/idemkit/core/steptest"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
@@ -128,6 +129,14 @@ func TestFinish(t *testing.T) {
 			equal(s, "attempts", s.attempted(), jobs+bound)
 			release()
 			s.awaitFinished()
+		},
+		"takes back an attempt that a shutdown kept from starting": func(base setup) {
+			s := base.shop()
+			s.leaveOwed("k", "tea")
+			ctx, shutDown := context.WithCancel(s.Context())
+			stopping := s.hooking(func(_ core.Claim, save func() error) error { shutDown(); return save() })
+			is(s, steptest.Finish(ctx, stopping.engine), context.Canceled)
+			equal(s, "attempts, made and stored", fmt.Sprint(s.attempted(), s.schedule().Attempts, s.schedule().Backoff), "1 1 10s")
 		},
 		"returns once its context has ended and its attempts have returned": func(base setup) {
 			s := base.shop(finishAfter(time.Millisecond))

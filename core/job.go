@@ -91,6 +91,10 @@ func NewJob[I, O any](engine *Engine, name string, fn func(ctx context.Context, 
 // was told 503 may still get its order. While the job is owed, no response from
 // status 400 up is stored. A Run that fails before any step leaves nothing behind.
 //
+// Put all that the request does into its one job. A job outlasts its caller's key,
+// so a very late retry repeats whatever comes before Run, and nothing finishes what
+// comes after. The caller must be of the job's engine, and not itself a job.
+//
 // In place of a result it can return [ErrRunning] after [Config.Wait],
 // [ErrOutcomeUnknown] for a parked job, [ErrCancelled], [ErrResultGone],
 // [ErrReused] and [ErrUnavailable].
@@ -135,6 +139,9 @@ func (j *Job[I, O]) call(ctx context.Context, input I) (result O, encoded []byte
 // job is owed if that commits, and otherwise never runs. [Engine.Finish] starts it
 // within a second, or at once on this engine. Each call queues another job, and
 // they run in no particular order. It needs [Config.Atomic].
+//
+// If a transaction of JoinedDB is open during Queue and then rolls back, the whole
+// of ctx's work fails to commit: Queue cannot tell whether the job belonged to it.
 func (j *Job[I, O]) Queue(ctx context.Context, input I) error {
 	_, encoded, err := j.encodeInput(input)
 	if err != nil {

@@ -122,7 +122,16 @@ func (a *attempt) resumeJob(by resumer) error {
 	if err := a.saveSchedule(nil, a.beforeAttempt(next)); err != nil {
 		return a.refuseJob(a.cannotClaim(err))
 	}
-	return a.loadInput()
+	if err := a.loadInput(); err != nil {
+		return err
+	}
+	if by == byFinish && a.Err() != nil { // A shutdown must not cost a job an attempt that it never had.
+		_ = a.saveSchedule(nil, *schedule)
+		a.abort(true)
+		a.event.Outcome = ""
+		return a.Err()
+	}
+	return nil
 }
 
 // refuseJob gives the record back as it was.

@@ -28,10 +28,16 @@ type jobNote struct {
 	result    []byte
 }
 
-// noRequest is the fingerprint of a job that no keyed request or Do runs directly.
+// noRequest is the fingerprint of a job that was queued, or run by a request with no key.
 var noRequest = sha256.Sum256([]byte("job"))
 
-var errJobExpired = errors.New("it ended longer ago than the policy's Retention")
+var (
+	errJobExpired = errors.New("it ended longer ago than the policy's Retention")
+	// The outer job never expires, so it could outlast the inner one's record and run that again.
+	errRunInJob = errors.New("it cannot run inside another job: queue it there, or call its steps there")
+	// Only an engine that has jobs looks for them before it stores a failed response.
+	errRunOtherEngine = errors.New("this request or core.Do has another engine: define the job on that one too, with core.NewJob")
+)
 
 // runAsStep returns the job's result, as JSON.
 func (j *job) runAsStep(ctx context.Context, input []byte, fn jobFunc) (result []byte, err error) {
@@ -40,7 +46,12 @@ func (j *job) runAsStep(ctx context.Context, input []byte, fn jobFunc) (result [
 		return nil, j.wrap(err)
 	}
 	defer func() { caller.leaveStep(j.name, result != nil) }()
-	caller.engine.jobs.inUse.Store(true)
+	switch {
+	case caller.job != nil:
+		return nil, j.wrap(errRunInJob)
+	case caller.engine != j.engine:
+		return nil, j.wrap(errRunOtherEngine)
+	}
 	b, note, err := caller.findJob(j.name)
 	if err != nil {
 		return nil, j.wrap(err)
@@ -69,12 +80,6 @@ func (a *attempt) findJob(name string) (b bid, note jobNote, err error) {
 	if !a.keyed {
 		b.id.Key, b.fingerprint = a.steps.seed.Key(payload.SeedName), noRequest // random, and the same for each Run
 		if b.id.Scope, err = a.scope(); err != nil {
-			return b, note, err
-		}
-	}
-	if a.job != nil { // It is a step of that job, which is owed from its first.
-		b.fingerprint = noRequest
-		if err := a.saveSeed(); err != nil {
 			return b, note, err
 		}
 	}
@@ -157,7 +162,7 @@ func (s *steps) notes() map[string]jobNote {
 
 // saveJobNotes is for an attempt that leaves its key abandoned. Each retry keeps
 // the key for longer, so it may outlast a job's record. With the note, Run then
-// still has the result, or at least knows not to start that job again.
+// knows not to start that job again, and has its result if the first note has.
 func (a *attempt) saveJobNotes() {
 	for name, note := range a.steps.notes() {
 		if !note.exists {
@@ -198,8 +203,7 @@ func (a *attempt) missedJob() bool {
 	}
 	notes := a.steps.notes()
 	for _, record := range records {
-		name, caller := payload.CutJobKey(record.ID.Key)
-		if _, reached := notes[name]; !reached && caller == a.claim.ID.Key {
+		if _, reached := notes[record.ID.Job()]; !reached {
 			return true
 		}
 	}

@@ -2,6 +2,7 @@ package core_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"testing"
 	"testing/synctest"
@@ -54,6 +55,19 @@ func TestQueue(t *testing.T) {
 				return "", s.sql.Admin().Release(ctx, s.call("lost").ID(), true)
 			}, s.queuing("tea")))
 			equal(s, "jobs", len(s.unfinished()), 0)
+		},
+		"nor if a transaction of JoinedDB rolls back around it": func(base setup) {
+			s := base.shop()
+			within := func(end func(*sql.Tx) error) work {
+				return func(ctx context.Context) (string, error) {
+					tx, err := s.sql.JoinedDB().BeginTx(ctx, nil)
+					testdb.Must(s, err)
+					return "", errors.Join(s.checkout.Queue(ctx, "tea"), end(tx))
+				}
+			}
+			testdb.Names(s, second(s.do("rolled back", within((*sql.Tx).Rollback))), "cannot commit")
+			s.gives("", "committed", within((*sql.Tx).Commit))
+			s.owes("tea")
 		},
 		"in a step, a job, and a request with no key": func(base setup) {
 			s := base.shop()

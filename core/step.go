@@ -183,7 +183,9 @@ func (a *attempt) saveSeed() (err error) {
 	switch {
 	case s.closed != nil:
 		return s.closed
-	case s.seeded, !a.keyed:
+	case s.seeded:
+		return nil
+	case !a.keyed:
 	case a.job != nil:
 		err = a.owe()
 	default:

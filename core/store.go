@@ -59,7 +59,7 @@ const callPrefix = "do\x1f"
 // for the request or Do that ran the job; a job that was queued, or run with no
 // key, has a random key.
 func (id ID) CallKey() (key string, isCall bool) {
-	return strings.CutPrefix(payload.RootKey(id.Key), callPrefix)
+	return strings.CutPrefix(payload.CallerKey(id.Key), callPrefix)
 }
 
 // Job returns the name of the [Job] whose record this is, or "" for any other record.
@@ -68,10 +68,9 @@ func (id ID) Job() string {
 	return name
 }
 
-// Within reports whether id is outer, or the record of a job that outer has run,
-// directly or through other jobs.
+// Within reports whether id is outer, or the record of a job that outer has run.
 func (id ID) Within(outer ID) bool {
-	return id.Scope == outer.Scope && payload.IsWithin(id.Key, outer.Key)
+	return id == outer || id.Scope == outer.Scope && payload.CallerKey(id.Key) == outer.Key
 }
 
 func (id ID) place() payload.Place { return payload.Place{Scope: id.Scope, Key: id.Key} }

@@ -64,7 +64,7 @@ func describeKey(ctx context.Context, admin core.Admin, id core.ID, names []stri
 
 func (d details) print(w io.Writer) {
 	if d.record != nil {
-		d.record.printFields(w)
+		d.printFields(w)
 		d.stepTable.print(w)
 	} else {
 		fmt.Fprintf(w, "key\t%s\nscope hash\t%s\n", cell(d.Jobs[0].Key), d.Jobs[0].ScopeHash)

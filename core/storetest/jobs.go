@@ -105,10 +105,9 @@ var jobChecks = []check{
 		s.owe(s.claim(stranger), dueNow)
 		s.owe(s.claim(jobClaim("a", "kk")), dueNow)
 		owed, done := s.owe(s.claim(jobClaim("a", "k")), dueNow), s.claim(jobClaim("b", "k"))
-		s.claim(jobClaim("inner", owed.ID.Key))
 		s.save(done, answer)
-		s.jobsOf(caller.ID, "a owed", "b", "inner")
-		s.jobsOf(owed.ID, "a owed", "inner")
+		s.jobsOf(caller.ID, "a owed", "b")
+		s.jobsOf(owed.ID, "a owed")
 	}},
 }
 

@@ -23,22 +23,11 @@ func CutJobKey(key string) (name, caller string) {
 	return name, caller
 }
 
-// RootKey follows a job's key to that of the request or Do that it all began
-// with. It returns any other key as it is.
-func RootKey(key string) string {
-	for strings.HasPrefix(key, JobPrefix) {
-		_, key = CutJobKey(key)
-	}
-	return key
-}
-
-// IsWithin reports whether key is outer, or that of a job which outer runs,
-// directly or through other jobs.
-func IsWithin(key, outer string) bool {
-	for key != outer && strings.HasPrefix(key, JobPrefix) {
-		_, key = CutJobKey(key)
-	}
-	return key == outer
+// CallerKey returns the key of the request or Do that ran a job, given the job's.
+// It returns any other key as it is.
+func CallerKey(key string) string {
+	_, caller := CutJobKey(key)
+	return caller
 }
 
 // EncodeWithInput is [StepSeed.Encode] for a job's record. The input is a payload

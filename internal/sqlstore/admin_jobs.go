@@ -168,13 +168,13 @@ func (a Admin) Cancel(ctx context.Context, id core.ID) error {
 	return v.settle(ctx, all)
 }
 
-// hasFinished reports whether the work of a key and its jobs is complete, so that
-// a cancel would stop nothing. A key that only waits to be told its job's result
-// is abandoned, and complete all the same.
+// hasFinished reports whether a key or one of its jobs is done, and no job is owed
+// or cancelled. The key may be abandoned all the same, waiting to be told the job's
+// result: a refund would then undo an order that exists.
 func hasFinished(records []found) bool {
 	finished := false
 	for _, f := range records {
-		if ownertoken.IsRevoked(f.Owner) || f.state != core.Done && f.seeded {
+		if ownertoken.IsRevoked(f.Owner) || f.state != core.Done && f.Expires == Never {
 			return false
 		}
 		finished = finished || f.state == core.Done

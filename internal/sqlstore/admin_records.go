@@ -132,8 +132,8 @@ func (a Admin) Find(ctx context.Context, key string) iter.Seq2[core.Entry, error
 		ORDER BY scope, key`, a.KeyBytes, len(payload.JobPrefix), len(key)), []byte(key), []byte(ofCall), []byte(payload.JobPrefix))
 	return func(yield func(core.Entry, error) bool) {
 		for entry, err := range candidates {
-			root := payload.RootKey(entry.ID.Key)
-			if (err != nil || root == key || root == ofCall) && !yield(entry, err) {
+			caller := payload.CallerKey(entry.ID.Key)
+			if (err != nil || caller == key || caller == ofCall) && !yield(entry, err) {
 				return
 			}
 		}

@@ -23,8 +23,8 @@ type Digest [16]byte
 func DigestOf(id core.ID) Digest {
 	digest := hash(id.Scope, id.Key)
 	if id.Job() != "" {
-		root := hash(id.Scope, payload.RootKey(id.Key))
-		copy(digest[:sharedBytes], root[:])
+		caller := hash(id.Scope, payload.CallerKey(id.Key))
+		copy(digest[:sharedBytes], caller[:])
 	}
 	return digest
 }
