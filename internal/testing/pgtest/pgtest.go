@@ -1,5 +1,3 @@
-//go:build unix
-
 // Package pgtest runs a throwaway PostgreSQL server on loopback, from the
 // binaries that are installed.
 package pgtest
@@ -12,9 +10,8 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"os/user"
 	"path/filepath"
-	"strconv"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -58,6 +55,9 @@ func Require(t testing.TB) {
 }
 
 func binaries() (dir string, err error) {
+	if runtime.GOOS == "windows" {
+		return "", errors.New("the tests start PostgreSQL only on Linux and macOS")
+	}
 	if initdb, err := exec.LookPath("initdb"); err == nil {
 		return filepath.Dir(initdb), nil
 	}
@@ -72,7 +72,7 @@ func binaries() (dir string, err error) {
 type Server struct {
 	bin, dir  string
 	port      int
-	as        *syscall.Credential
+	process   *syscall.SysProcAttr // how its programs are started
 	databases atomic.Int64
 
 	janitor  *exec.Cmd
@@ -88,7 +88,7 @@ func Start() (s *Server, err error) {
 	if s.dir, err = os.MkdirTemp("", "idemkit-pg-*"); err != nil {
 		return nil, err
 	}
-	if err := s.dropRoot(); err != nil {
+	if s.process, err = unprivileged(s.dir); err != nil {
 		return nil, err
 	}
 	// The janitor's input ends when this process does, however that happens.
@@ -111,21 +111,6 @@ func Start() (s *Server, err error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
-}
-
-// dropRoot arranges to run as nobody, because PostgreSQL refuses root.
-func (s *Server) dropRoot() error {
-	if os.Geteuid() != 0 {
-		return nil
-	}
-	nobody, err := user.Lookup("nobody")
-	if err != nil {
-		return err
-	}
-	uid, _ := strconv.Atoi(nobody.Uid) // decimal on every unix
-	gid, _ := strconv.Atoi(nobody.Gid)
-	s.as = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
-	return os.Chown(s.dir, uid, gid)
 }
 
 // NewDatabase returns the address of a new, empty database.
@@ -167,6 +152,6 @@ func (s *Server) run(program string, args ...string) error {
 func (s *Server) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Dir = "/"
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.as, Setpgid: true}
+	cmd.SysProcAttr = s.process
 	return cmd
 }
