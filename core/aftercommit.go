@@ -11,7 +11,8 @@ import (
 // AfterCommit runs fn once the atomic request, step, [Do] or job that ctx belongs
 // to has succeeded and its writes have committed. It never runs after a rollback,
 // a [Discard] or a status from 400 up, nor for a replay. With any other context,
-// or one from [Outside], fn runs at once.
+// or one from [Outside], fn runs at once. It knows nothing of the app's own
+// BeginTx, so call it once that has committed.
 //
 // The functions run in order, before the response is sent or the call returns.
 // Each gets a context with the values of its ctx, whose statements use the pool.
@@ -33,20 +34,19 @@ func AfterCommit(ctx context.Context, fn func(ctx context.Context)) {
 		}()
 		fn(Outside(context.WithoutCancel(ctx)))
 	}
-	if w == nil || !w.isAtomic() || txctx.IsOutside(ctx) || w.tx.addAfterCommit(run) == txctx.Over {
+	if w == nil || !w.isAtomic() || txctx.IsOutside(ctx) || !w.tx.addAfterCommit(run) {
 		run()
 	}
 }
 
-// addAfterCommit keeps run unless the transaction has ended. It returns the phase.
-func (t *transaction) addAfterCommit(run func()) txctx.Phase {
+// addAfterCommit keeps run for later, unless the work has succeeded already.
+func (t *transaction) addAfterCommit(run func()) (kept bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.waitOut(txctx.Ending, nil)
-	if t.phase != txctx.Over && t.phase != txctx.RolledBack {
+	if !t.succeeded {
 		t.afterCommit = append(t.afterCommit, run)
 	}
-	return t.phase
+	return !t.succeeded
 }
 
 func (t *transaction) hasAfterCommit() bool {
@@ -60,7 +60,7 @@ func (t *transaction) hasAfterCommit() bool {
 func (t *transaction) runAfterCommit() {
 	t.mu.Lock()
 	functions, kept := t.afterCommit, t.phase == txctx.Over
-	t.afterCommit = nil
+	t.afterCommit, t.succeeded = nil, kept
 	t.mu.Unlock()
 	if kept {
 		for _, run := range functions {

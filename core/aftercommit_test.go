@@ -53,6 +53,8 @@ func TestAfterCommit(t *testing.T) {
 				}))
 			})
 			_, _ = j.afterCommit("late")(kept)
+			s.fails(errWork, "k", func(ctx context.Context) (string, error) { kept = ctx; return "", errWork })
+			_, _ = j.afterCommit("late, with no transaction")(kept)
 			equal(s, "the journal", fmt.Sprint(j), "[]")
 		},
 		"its context has the caller's values and the pool, and its panic undoes nothing": func(s setup) {

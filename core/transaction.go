@@ -29,6 +29,8 @@ type transaction struct {
 	holdOffs int
 	// afterCommit is what [AfterCommit] has been given.
 	afterCommit []func()
+	// succeeded says that the work has, and that those functions have been taken to run.
+	succeeded bool
 }
 
 // moveTo is called with mu held.

@@ -6,17 +6,23 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/groupcommit"
 	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/internal/sqltext"
 	"github.com/idemkit/idemkit/internal/sqltx"
 	"github.com/idemkit/idemkit/internal/txctx"
 )
 
-var errEndedByHandler = errors.New("a handler must not end the transaction of core.Tx: the response's status decides")
+var (
+	errEndedByHandler = errors.New("a handler must not end the transaction of core.Tx: the response's status decides")
+	errDefaults       = errors.New("pgstore: a request has one transaction, which a default for later ones cannot reach: " +
+		"pass sql.TxOptions to BeginTx, or set the default in the DSN")
+)
 
 // Begin implements [core.AtomicStore]. Each transaction has a connection of its
 // own, which it takes under ctx: a pool's hook may find a tenant there.
@@ -60,6 +66,26 @@ func restoreCommand(ctx context.Context, db *sql.DB) (command string, err error)
 	return command, err
 }
 
+// history is what a session's statements have done to its connection.
+type history struct {
+	traces   sqltx.Traces
+	resetAll bool
+}
+
+// admit comes before each statement.
+func (h *history) admit(st sqltx.Statement) error {
+	for _, setting := range st.Text.Settings {
+		if strings.HasPrefix(setting.Name, sqltext.Defaults) {
+			return errDefaults
+		}
+		h.resetAll = h.resetAll || setting.Name == sqltext.All
+	}
+	// An unlock would go to another connection, so closing this one is what frees a lock.
+	st.Text.ChangesConnection = st.Text.ChangesConnection || st.Text.Lock != sqltext.NoLock
+	h.traces.Add(st.Text)
+	return nil
+}
+
 // host runs one transaction from its BEGIN to its end, and closes conn.
 func (s *Store) host(session *sqltx.Session, conn *sql.Conn, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout+callTimeout)
@@ -70,19 +96,19 @@ func (s *Store) host(session *sqltx.Session, conn *sql.Conn, timeout time.Durati
 	_, err := conn.ExecContext(ctx, fmt.Sprintf(`BEGIN; SET LOCAL idemkit.open = on;
 		SET LOCAL statement_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %[1]d`, (timeout+time.Second).Milliseconds()))
 	var decision sqltx.Decision
-	var traces sqltx.Traces
+	var seen history
 	if err == nil {
 		err = conn.Raw(func(raw any) error {
 			lendable, ok := raw.(sqltx.Conn)
 			if !ok {
 				return fmt.Errorf("the driver's %T takes no contexts; use pgx's stdlib driver", raw)
 			}
-			decision = session.Host(lendable, func(st sqltx.Statement) error {
-				traces.Add(st.Text)
-				return nil
-			})
+			decision = session.Host(lendable, seen.admit)
 			return decision.Err
 		})
+	}
+	if err == nil && decision.Commit && seen.resetAll { // That took our mark. The SAVEPOINT fails outside a transaction.
+		_, err = conn.ExecContext(ctx, "SAVEPOINT idemkit_open; RELEASE idemkit_open; SET LOCAL idemkit.open = on")
 	}
 	if err == nil && decision.Commit {
 		err = s.commit(ctx, conn, decision.Writes)
@@ -91,7 +117,7 @@ func (s *Store) host(session *sqltx.Session, conn *sql.Conn, timeout time.Durati
 	if err != nil || !decision.Commit {
 		_, rollbackErr = conn.ExecContext(ctx, "ROLLBACK")
 	}
-	if rollbackErr != nil || traces.Remain(ctx, &dialect, conn) {
+	if rollbackErr != nil || seen.traces.Remain(ctx, &dialect, conn) {
 		sqltx.Discard(ctx, &dialect, conn)
 	}
 	return cmp.Or(err, rollbackErr)
@@ -101,8 +127,8 @@ func (s *Store) host(session *sqltx.Session, conn *sql.Conn, timeout time.Durati
 // reports success for a transaction that has failed, or is already over.
 func (s *Store) commit(ctx context.Context, conn *sql.Conn, writes []groupcommit.Write) error {
 	if _, err := conn.ExecContext(ctx, s.restore); err != nil {
-		// Class 23 is a constraint's violation, and class P0 a trigger's RAISE.
-		if code := sqlstore.SQLState(err); strings.HasPrefix(code, "23") || strings.HasPrefix(code, "P0") {
+		// A trigger may raise any code. These classes are of the connection, the transaction or the server.
+		if code := sqlstore.SQLState(err); len(code) == 5 && !slices.Contains([]string{"08", "25", "40", "53", "55", "57", "58", "XX"}, code[:2]) {
 			return fmt.Errorf("%w: %w", txctx.ErrCommitRejected, err)
 		}
 		return err

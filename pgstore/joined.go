@@ -43,7 +43,10 @@ func (s *Store) openJoined(options Options) *sql.DB {
 var dialect = sqltx.Dialect{Read: sqltext.Postgres, Ask: readFunctions, Bracket: bracket, Server: &sqltx.Server{
 	SetIsolation: setIsolation, SaveSettings: saveSettings,
 	TryDeferred: "SAVEPOINT idemkit_try; SET CONSTRAINTS ALL IMMEDIATE; ROLLBACK TO idemkit_try; ",
-	RunDeferred: "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED; ",
+	// No command gives each constraint its initial mode again, so those that start immediate are named.
+	RunDeferred: `SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED; DO $$ BEGIN EXECUTE coalesce((
+		SELECT 'SET CONSTRAINTS ' || string_agg(format('%s.%I', connamespace::regnamespace, conname), ', ') || ' IMMEDIATE'
+		FROM pg_constraint WHERE condeferrable AND NOT condeferred AND has_schema_privilege(connamespace, 'USAGE')), ''); END $$; `,
 }}
 
 // builtIn holds the names found to be only PostgreSQL's own keywords and functions.
@@ -51,7 +54,8 @@ var builtIn sync.Map
 
 const selectFunctions = `SELECT json_agg(json_build_object('Name', name,
 	'BuiltIn', name IN (SELECT word FROM pg_get_keywords()) OR name IN (SELECT proname FROM pg_proc WHERE proname = name AND pronamespace = 11),
-	'Functions', (SELECT json_agg(json_build_object('Source', prosrc, 'Volatile', provolatile = 'v'))
+	'Functions', (SELECT json_agg(json_build_object('Source', CASE prosrc WHEN '' THEN pg_get_functiondef(oid) ELSE prosrc END,
+		 'Volatile', provolatile = 'v'))
 		FROM pg_proc WHERE proname = name AND pronamespace <> 11)))::text -- 11 is pg_catalog
 	FROM (SELECT value::name AS name FROM json_array_elements_text($1::text::json)) called`
 
@@ -109,7 +113,7 @@ func readFunctions(ctx context.Context, conn sqltx.Conn, st sqltx.Statement) (sq
 // transaction. The server enforces a deadline, as the driver would drop the connection.
 func bracket(st sqltx.Statement, timeout time.Duration) sqltx.Bracket {
 	for _, setting := range st.Text.Settings {
-		if strings.HasPrefix(setting.Name, "transaction") && st.In.HasSavepoint() {
+		if strings.HasPrefix(setting.Name, sqltext.Transaction) && st.In.HasSavepoint() {
 			return sqltx.Bracket{} // READ ONLY ends with a savepoint, and that must be the app's own.
 		} else if setting.Name == "statement_timeout" || strings.HasPrefix(setting.Name, "$") {
 			timeout = 0 // Ending ours would undo it.
@@ -131,13 +135,16 @@ func bracket(st sqltx.Statement, timeout time.Duration) sqltx.Bracket {
 
 // saveSettings leaves out the transaction's own characteristics, which a savepoint restores by itself.
 func saveSettings(ctx context.Context, conn sqltx.Conn, st sqltx.Statement) (restore string, err error) {
+	argument := func(text string) string {
+		if n, err := strconv.Atoi(strings.TrimPrefix(text, "$")); err == nil && 0 < n && n <= len(st.Args) {
+			return fmt.Sprint(st.Args[n-1].Value)
+		}
+		return text
+	}
 	var names []string
 	for _, setting := range st.Text.Settings {
-		name := setting.Name
-		if n, err := strconv.Atoi(strings.TrimPrefix(name, "$")); err == nil && 0 < n && n <= len(st.Args) {
-			name = fmt.Sprint(st.Args[n-1].Value)
-		}
-		if !strings.HasPrefix(name, "transaction") {
+		name := argument(setting.Name)
+		if !strings.HasPrefix(name, sqltext.Transaction) && (setting.If == "" || argument(setting.If) == "true") {
 			names = append(names, name)
 		}
 	}

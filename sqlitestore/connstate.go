@@ -25,9 +25,9 @@ type connState struct {
 
 // restorable are the pragmas that hold inside a transaction, and can be put back.
 var restorable = []string{
-	"analysis_limit", "automatic_index", "busy_timeout", "cache_size", "case_sensitive_like", "cell_size_check",
-	"ignore_check_constraints", "legacy_alter_table", "mmap_size", "query_only", "recursive_triggers",
-	"reverse_unordered_selects", "secure_delete", "threads", "trusted_schema",
+	"analysis_limit", "automatic_index", "busy_timeout", "cache_size", "cache_spill", "case_sensitive_like", "cell_size_check",
+	"ignore_check_constraints", "journal_size_limit", "legacy_alter_table", "mmap_size", "query_only", "recursive_triggers",
+	"reverse_unordered_selects", "secure_delete", "threads", "trusted_schema", "wal_autocheckpoint",
 }
 
 // save comes before a query that changes the connection.
@@ -35,8 +35,8 @@ func (c *connState) save(q sqltext.Query) error {
 	if q.Attaches {
 		return errAttach
 	}
-	for _, setting := range q.Settings {
-		if err := c.savePragma(setting); err != nil {
+	for _, pragma := range q.Pragmas {
+		if err := c.savePragma(pragma); err != nil {
 			return err
 		}
 	}
@@ -46,21 +46,44 @@ func (c *connState) save(q sqltext.Query) error {
 	return c.saveTemporary()
 }
 
-func (c *connState) savePragma(setting sqltext.Setting) error {
-	query := `PRAGMA "` + strings.ReplaceAll(setting.Name, `"`, `""`) + `"`
-	if setting.Name == "case_sensitive_like" { // It alone cannot be read back.
+func (c *connState) savePragma(pragma sqltext.Pragma) error {
+	before, same := readPragma(c.conn, pragma)
+	switch {
+	case same:
+		return nil
+	case before == "" || !slices.Contains(restorable, pragma.Name):
+		return fmt.Errorf("sqlitestore: PRAGMA %q cannot change inside the transaction of a request, step or Do: "+
+			"put it in the DSN or Options.Pragmas, or use a sql.Conn under core.Outside", pragma.Name)
+	}
+	c.undo = append(c.undo, func() error { return c.exec("PRAGMA " + pragma.Name + " = " + before) })
+	return nil
+}
+
+// readPragma returns the value that a pragma has on conn, or "" if that cannot be
+// read, and whether it is the one asked for.
+func readPragma(conn sqltx.Conn, pragma sqltext.Pragma) (value string, same bool) {
+	query := `PRAGMA "` + strings.ReplaceAll(pragma.Name, `"`, `""`) + `"`
+	if pragma.Name == "case_sensitive_like" { // It alone cannot be read back.
 		query = `SELECT 'a' NOT LIKE 'A'`
 	}
-	before, err := sqltx.QueryText(context.Background(), c.conn, query)
-	switch {
-	case err == nil && before == cmp.Or(booleans[setting.Value], setting.Value):
-		return nil
-	case err != nil || !slices.Contains(restorable, setting.Name):
-		return fmt.Errorf("sqlitestore: PRAGMA %q cannot change inside the transaction of a request, step or Do: "+
-			"put it in the DSN or Options.Pragmas, or use a sql.Conn under core.Outside", setting.Name)
+	value, err := sqltx.QueryText(context.Background(), conn, query)
+	return value, err == nil && strings.EqualFold(value, cmp.Or(booleans[pragma.Value], pragma.Value))
+}
+
+// dropIdlePragmas returns q without the pragmas that would change nothing on conn.
+// If the rest only tune, q need not begin the request's transaction.
+func dropIdlePragmas(conn sqltx.Conn, q sqltext.Query) sqltext.Query {
+	if len(q.Pragmas) != q.Statements {
+		return q
 	}
-	c.undo = append(c.undo, func() error { return c.exec("PRAGMA " + setting.Name + " = " + before) })
-	return nil
+	q.Pragmas = slices.DeleteFunc(slices.Clone(q.Pragmas), func(pragma sqltext.Pragma) bool {
+		_, same := readPragma(conn, pragma)
+		return same
+	})
+	if !slices.ContainsFunc(q.Pragmas, func(pragma sqltext.Pragma) bool { return !pragma.Tunes }) {
+		q.Effect, q.ChangesConnection = sqltext.StaysOnPool, len(q.Pragmas) > 0
+	}
+	return q
 }
 
 var booleans = map[string]string{"on": "1", "true": "1", "yes": "1", "off": "0", "false": "0", "no": "0"}
@@ -74,7 +97,8 @@ func (c *connState) saveTemporary() error {
 	}
 	c.undo = append(c.undo, func() error {
 		drops, err := sqltx.QueryText(context.Background(), c.conn, `
-			SELECT coalesce(group_concat(printf('DROP %s IF EXISTS temp."%w";', type, name), ''), '') FROM temp.sqlite_schema
+			SELECT coalesce(group_concat(printf('DROP %s IF EXISTS temp."%w";', type, name), ''), '')
+			FROM (SELECT type, name FROM temp.sqlite_schema ORDER BY rowid DESC LIMIT -1) -- a table before the one that it refers to
 			WHERE name NOT IN (SELECT value FROM json_each(?)) AND name NOT GLOB 'sqlite_*'`, before)
 		if err != nil || drops == "" {
 			return err

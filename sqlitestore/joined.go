@@ -34,6 +34,9 @@ func (s *Store) openJoined(options Options) *sql.DB {
 
 var dialect = sqltx.Dialect{Read: sqltext.SQLite, Bracket: bracket,
 	Ask: func(ctx context.Context, conn sqltx.Conn, st sqltx.Statement) (_ sqltext.Query, err error) {
+		if len(st.Text.Pragmas) > 0 {
+			return dropIdlePragmas(conn, st.Text), nil
+		}
 		st.Text.Effect, err = ask(ctx, conn, st.SQL)
 		return st.Text, err
 	},

@@ -37,9 +37,13 @@ func (q *Query) addConnectionState(s statement) {
 	switch {
 	case s.is(0, "set") && s.is(1, "constraints"):
 	case s.is(0, "set") && s.is(1, "transaction"):
-		q.Settings = append(q.Settings, Setting{Name: "transaction"})
+		q.Settings = append(q.Settings, Setting{Name: Transaction})
 	case s.is(0, "set") && s.is(1, "local"):
 		q.Settings = append(q.Settings, Setting{Name: settingName(s[2:])})
+	case s.is(0, "set") && (s.is(2, "characteristics") || strings.HasPrefix(s.word(1), Defaults) || strings.HasPrefix(s.word(2), Defaults)):
+		q.Settings, q.ChangesConnection = append(q.Settings, Setting{Name: Defaults}), true
+	case s.is(0, "reset") && s.is(1, "all"):
+		q.Settings, q.ChangesConnection = append(q.Settings, Setting{Name: All}), true
 	case s.is(0, "set", "reset", "discard", "listen", "prepare", "load"), s.is(0, "declare") && s.has("with", "hold"):
 		q.ChangesConnection = true
 	case s.is(0, "create", "select", "with") && namesTemporary(s):
@@ -90,7 +94,10 @@ func settingName(s statement) string {
 // addCalls notes each name that a parenthesis follows.
 func (q *Query) addCalls(s statement) {
 	for i, t := range s {
-		if t.kind == literal || t.text == "" || !inWord(t.text[0]) || !s.is(i+1, "(") || s.is(i-1, "into", "as") {
+		if t.kind == literal || t.text == "" || !inWord(t.text[0]) || !s.is(i+1, "(") {
+			continue
+		}
+		if s.is(i-1, "into", "as") || s.is(i-1, ".") && s.is(i-3, "into") { // a table, and then its columns
 			continue
 		}
 		switch t.text {
@@ -102,6 +109,10 @@ func (q *Query) addCalls(s statement) {
 		case "pg_advisory_lock", "pg_advisory_lock_shared", "pg_try_advisory_lock", "pg_try_advisory_lock_shared",
 			"pg_advisory_unlock", "pg_advisory_unlock_shared", "pg_advisory_unlock_all":
 			q.raise(StaysOnPool)
+			q.Lock = max(q.Lock, LockAlone)
+			if slices.Contains(s, token{word, "from"}) {
+				q.Lock = LockAmongRows
+			}
 		// Before version 16, PostgreSQL lets a read-only transaction change large objects.
 		case "lo_creat", "lo_create", "lo_from_bytea", "lo_import", "lo_put", "lo_truncate", "lo_truncate64", "lo_unlink", "lowrite":
 			q.raise(Writes)
@@ -124,11 +135,17 @@ func (q *Query) addSetConfig(s statement) {
 			depth--
 		}
 	}
-	switch {
-	case !s.is(end-1, "true") || !s.is(end-2, ","):
+	local := s.word(end - 1)
+	if local != "true" || !s.is(end-2, ",") {
 		q.ChangesConnection = true
-	case s.is(1, ",", ":") && (s[0].kind == literal || strings.HasPrefix(s.word(0), "$")):
+	}
+	if !s.is(1, ",", ":") || s[0].kind != literal && !strings.HasPrefix(s.word(0), "$") {
+		return // The name is not known until the query runs.
+	}
+	if local == "true" {
 		q.Settings = append(q.Settings, Setting{Name: lowerASCII(s.text(0))})
+	} else if strings.HasPrefix(local, "$") {
+		q.Settings = append(q.Settings, Setting{Name: lowerASCII(s.text(0)), If: local})
 	}
 }
 
@@ -137,7 +154,7 @@ type Function struct {
 	// HidesRefusal says that it catches the error with which a read-only
 	// transaction refuses a write. Run in one, it would report success.
 	HidesRefusal bool
-	// ChangesConnection and Calls are as in [Query].
+	// ChangesConnection and Calls are as in [Query], but a [Lock] counts as a change.
 	ChangesConnection bool
 	Calls             []string
 }
@@ -145,14 +162,14 @@ type Function struct {
 // PostgresFunction reads the source of a function in SQL or PL/pgSQL.
 func PostgresFunction(source string) (f Function) {
 	var q Query
-	catches := false
+	catches, dynamic := false, strings.Contains(lowerASCII(source), "execute")
 	for s := range postgres.statements(source) {
 		q.addCalls(s)
 		for i, t := range s {
 			switch {
 			case i == 0 || s.is(i-1, "begin", "then", "else", "loop"): // A statement starts here.
 				q.addConnectionState(s[i:])
-			case t.kind == literal && (s.is(i-1, "execute") || s.is(i-2, "format") && s.is(i-3, "execute")):
+			case t.kind == literal && dynamic:
 				q.ChangesConnection = q.ChangesConnection || Postgres(t.text).ChangesConnection
 			}
 			catches = catches || s.is(i, "exception") && s.is(i+1, "when")
@@ -161,6 +178,6 @@ func PostgresFunction(source string) (f Function) {
 			f.HidesRefusal = f.HidesRefusal || catches && refusal
 		}
 	}
-	f.ChangesConnection, f.Calls = q.ChangesConnection, q.Calls
+	f.ChangesConnection, f.Calls = q.ChangesConnection || q.Lock != NoLock, q.Calls
 	return f
 }

@@ -36,22 +36,53 @@ type Query struct {
 	// ChangesConnection says that the query leaves something on its connection
 	// that outlasts a transaction, such as a setting or a temporary table.
 	ChangesConnection bool
-	// Settings are SQLite's pragmas that take a value, and PostgreSQL's settings
-	// that last only for the transaction.
-	Settings []Setting
+
+	// Pragmas are those of SQLite's that set something on the connection.
+	Pragmas []Pragma
 	// Attaches is SQLite's ATTACH or DETACH.
 	Attaches bool
+
+	// Settings are those of PostgreSQL's that concern the transaction.
+	Settings []Setting
+	Lock     Lock
 	// Calls are the names that PostgreSQL may take for functions.
 	Calls []string
 }
 
-// Setting is one that a query changes.
+// Pragma is one that is given a value. Both are in lower case.
+type Pragma struct {
+	Name, Value string
+	// Tunes says that no statement's result depends on it.
+	Tunes bool
+}
+
+// Setting is one that a query changes for its transaction alone, or one of [Transaction],
+// [Defaults] and [All].
 type Setting struct {
 	// Name is in lower case, or is an argument's placeholder, such as $1.
 	Name string
-	// Value is known only for a pragma.
-	Value string
+	// If is the placeholder of an argument, if that decides whether the change is local.
+	If string
 }
+
+// The names that stand for several settings.
+const (
+	Transaction = "transaction"         // SET TRANSACTION, and the settings that start so
+	Defaults    = "default_transaction" // SET SESSION CHARACTERISTICS, and the settings that start so
+	All         = "all"                 // RESET ALL
+)
+
+// Lock is how a query uses PostgreSQL's advisory locks of the session.
+type Lock uint8
+
+const (
+	// NoLock takes and frees none.
+	NoLock Lock = iota
+	// LockAlone reads no table.
+	LockAlone
+	// LockAmongRows also has a FROM.
+	LockAmongRows
+)
 
 func (q *Query) raise(effect Effect) { q.Effect = max(q.Effect, effect) }
 

@@ -51,9 +51,6 @@ func plainSQLite(query string) (effect Effect, plain bool) {
 	return 0, false
 }
 
-// ClassifySQLite returns the effect of a query in that dialect.
-func ClassifySQLite(query string) Effect { return SQLite(query).Effect }
-
 func createsTemporary(s statement) bool {
 	for i := range min(len(s), 8) { // as far as the name in CREATE VIRTUAL TABLE IF NOT EXISTS temp.t
 		if strings.EqualFold(s.text(i), "temp") && s.is(i+1, ".") {
@@ -68,15 +65,15 @@ func (q *Query) addPragma(s statement) {
 	if s.is(2, ".") {
 		s = s[2:]
 	}
-	setting := Setting{Name: lowerASCII(s.text(1))}
+	pragma := Pragma{Name: lowerASCII(s.text(1))}
 	for i := 3; i < len(s) && !s.is(i, ")"); i++ {
-		setting.Value += lowerASCII(s.text(i))
+		pragma.Value += lowerASCII(s.text(i))
 	}
 	if len(s) <= 2 {
 		q.raise(MayWrite)
 		return
 	}
-	switch setting.Name {
+	switch pragma.Name {
 	case "table_info", "table_xinfo", "table_list", "index_info", "index_xinfo", "index_list", "foreign_key_list",
 		"foreign_key_check", "integrity_check", "quick_check", "optimize", "incremental_vacuum", "wal_checkpoint":
 		q.raise(MayWrite) // The value is an argument, and sets nothing.
@@ -87,12 +84,14 @@ func (q *Query) addPragma(s statement) {
 	case "defer_foreign_keys": // This ends with the transaction.
 		q.raise(Joins)
 		return
-	case "busy_timeout", "cache_size", "cache_spill", "mmap_size", "temp_store", "synchronous", "journal_mode", "analysis_limit":
+	case "busy_timeout", "cache_size", "cache_spill", "mmap_size", "temp_store", "synchronous", "journal_mode", "analysis_limit",
+		"wal_autocheckpoint", "journal_size_limit":
 		q.raise(StaysOnPool)
+		pragma.Tunes = true
 	default:
 		q.raise(Joins)
 	}
-	q.Settings, q.ChangesConnection = append(q.Settings, setting), true
+	q.Pragmas, q.ChangesConnection = append(q.Pragmas, pragma), true
 }
 
 // IsBackup reports whether query is SQLite's VACUUM INTO, and nothing else.

@@ -28,9 +28,9 @@ var sqliteQueries = map[string]sqltext.Query{
 
 	"CREATE TRIGGER t AFTER INSERT ON o BEGIN SELECT CASE 1 WHEN 1 THEN 2 END; END; SELECT 1": {Effect: sqltext.Writes, Statements: 2},
 
-	"PRAGMA cache_size = -20": {Effect: sqltext.StaysOnPool, ChangesConnection: true, Settings: settings{{Name: "cache_size", Value: "-20"}}},
+	"PRAGMA cache_size = -20": {Effect: sqltext.StaysOnPool, ChangesConnection: true, Pragmas: []sqltext.Pragma{{Name: "cache_size", Value: "-20", Tunes: true}}},
 	"EXPLAIN QUERY PLAN PRAGMA main.Query_Only('On')": {
-		Effect: sqltext.Joins, ChangesConnection: true, Settings: settings{{Name: "query_only", Value: "on"}},
+		Effect: sqltext.Joins, ChangesConnection: true, Pragmas: []sqltext.Pragma{{Name: "query_only", Value: "on"}},
 	},
 }
 
@@ -39,11 +39,12 @@ var postgresQueries = map[string]sqltext.Query{
 	"SELECT 1 -- \r; COMMIT":                          {Effect: sqltext.Controls, Statements: 2},
 	`SELECT Place(1), public."Try" (2), place(3)`:     {Effect: sqltext.MayWrite, Calls: []string{"place", "Try"}},
 	"WITH o AS (DELETE FROM t) SELECT 1":              {Effect: sqltext.Writes, Calls: []string{"as"}},
+	"INSERT INTO s.t (n) SELECT f(1)":                 {Effect: sqltext.Writes, Calls: []string{"f"}},
 	"UPDATE t SET role = 1":                           {Effect: sqltext.Writes},
-	"SELECT pg_advisory_lock(1)":                      {Effect: sqltext.StaysOnPool},
+	"SELECT pg_advisory_lock(1)":                      {Effect: sqltext.StaysOnPool, Lock: sqltext.LockAlone},
 	"SET CONSTRAINTS ALL DEFERRED":                    {Effect: sqltext.Joins},
 	"SET SESSION ROLE r":                              {Effect: sqltext.Joins, ChangesConnection: true},
-	"SELECT set_config('a.b', '1', $1)":               {Effect: sqltext.Joins, ChangesConnection: true},
+	"SELECT set_config('a.b', '1', x)":                {Effect: sqltext.Joins, ChangesConnection: true},
 	"SELECT 1 INTO TEMP t":                            {Effect: sqltext.Joins, ChangesConnection: true},
 	"DECLARE c CURSOR WITH HOLD FOR SELECT 1":         {Effect: sqltext.Joins, ChangesConnection: true},
 	"CREATE TEMP TABLE t ON COMMIT DROP AS SELECT 1":  {Effect: sqltext.Writes},

@@ -27,8 +27,8 @@ import (
 const longestWait = time.Second
 
 var errBesideUndone = errors.New("idemkit: a transaction of JoinedDB() or pgxtx rolled back after another statement of the " +
-	"same request had to write inside it, so the request cannot commit; " +
-	"make that write in that transaction, or before or after it")
+	"same request had to write inside it, or a job was queued, so the request cannot commit; " +
+	"make that write in that transaction, or before or after it, and queue a job after its commit")
 
 // besideWrite is a write that may have to be repeated. It is also its own
 // [driver.Result], so as to know whether its caller has seen the new row's id.
@@ -85,7 +85,7 @@ func (s *Session) readBeside(ctx context.Context, st Statement) (out output, err
 	defer s.unlock()
 	if !st.ReadOnly && st.Text.Effect == sqltext.MayWrite {
 		if st.Text, err = s.dialect.Ask(s.limit, s.conn, st); err != nil {
-			return output{}, s.Explain(err)
+			return output{}, s.NoteError(err)
 		}
 	}
 	if !st.ReadOnly && st.Text.Effect >= sqltext.Joins {
@@ -103,11 +103,12 @@ func (s *Session) readBeside(ctx context.Context, st Statement) (out output, err
 
 // markObserved follows a read, which may have seen what was written beside t.
 func (t *InnerTx) markObserved() {
-	for _, write := range t.beside {
+	for _, write := range t.beside[t.observed:] {
 		write.mu.Lock()
 		write.observed = write.observed || write.result != nil
 		write.mu.Unlock()
 	}
+	t.observed = len(t.beside)
 }
 
 // lockForWrite is lock for a write in own, which is nil outside any inner transaction.
@@ -153,6 +154,7 @@ func (i *innerTxs) noteBeside(own *InnerTx, write *besideWrite) {
 func (i *innerTxs) forgetWritesOf(undone *InnerTx) {
 	for _, open := range i.open {
 		open.beside = slices.DeleteFunc(open.beside, func(w *besideWrite) bool { return w.in == undone })
+		open.observed = 0
 	}
 }
 
@@ -165,7 +167,7 @@ func (s *Session) repeat(w *besideWrite) error {
 	}
 	again, err := s.conn.ExecContext(s.limit, w.query, w.args)
 	if err != nil {
-		return errors.Join(errBesideUndone, s.Explain(err))
+		return errors.Join(errBesideUndone, s.NoteError(err))
 	}
 	if w.result == nil {
 		return nil

@@ -99,6 +99,19 @@ func TestARetryLoopGivesUpAfterAFailureToSerialize(t *testing.T) {
 	a.has(20)
 }
 
+func TestUnderReadCommittedARetryLoopGoesOn(t *testing.T) {
+	a := onPostgres(t)
+	a.joins(func(ctx context.Context) {
+		tx := a.begin(ctx, nil)
+		_, err := tx.Exec(`DO $$ BEGIN RAISE serialization_failure; END $$`)
+		testdb.Names(t, err, "40001")
+		testdb.Must(t, tx.Rollback())
+		tx = a.begin(ctx, nil)
+		a.insert(ctx, tx, 1)
+		testdb.Must(t, tx.Commit())
+	}, 1)
+}
+
 // counted is a result that reads the database as it is encoded.
 type counted struct {
 	ctx context.Context

@@ -15,7 +15,19 @@ type conn struct {
 	*joinedPool
 	borrowed
 	tx transaction
+	// changedIn is the session, if any, in which its user has changed the connection.
+	changedIn *Session
 }
+
+var (
+	errChangedOutside = errors.New("idemkit: this sql.Conn has a setting, a temporary table or a BEGIN that the request's " +
+		"transaction, which is on another connection, would lack: make that change inside the middleware and with the " +
+		"request's context, or give this statement core.Outside")
+	errChangedInside = errors.New("idemkit: this sql.Conn was changed in the transaction of a request, step or Do, and " +
+		"this statement would run on another connection: take a new sql.Conn for it, and make the change there")
+	errLockAmongRows = errors.New("idemkit: a query that takes an advisory lock of the session runs on the pool, where it " +
+		"would miss what its request has written: use pg_advisory_xact_lock, or run it before the first write")
+)
 
 // transaction is behind a [sql.Tx]. Its statements go with it, whatever their context.
 type transaction interface {
@@ -38,20 +50,27 @@ func (c *conn) QueryContext(ctx context.Context, query string, args []driver.Nam
 
 // run sends a statement to where its context belongs.
 func (c *conn) run(ctx context.Context, st Statement) (output, error) {
+	st.Text = c.Dialect.Read(st.SQL)
 	if c.tx != nil {
+		if inner, ok := c.tx.(*InnerTx); ok && st.Text.ChangesConnection {
+			c.changedIn = inner.s
+		}
 		return c.tx.run(ctx, st)
 	}
-	st.Text = c.Dialect.Read(st.SQL)
 	at, err := c.find(ctx)
 	switch effect := st.Text.Effect; {
 	case err != nil:
 		return output{}, err
+	case c.changedIn != nil && c.changedIn != at.session && !st.Text.ChangesConnection: // A late RESET does no harm.
+		return output{}, errChangedInside
 	case at.work == nil:
 		return c.runPlain(ctx, st)
 	case effect == sqltext.Controls:
 		return output{}, errControls
-	// Until a request writes, its reads use the pool and hold up nobody.
-	case effect == sqltext.StaysOnPool, effect < sqltext.Joins && at.session == nil:
+	case effect == sqltext.StaysOnPool && st.Text.Lock == sqltext.LockAmongRows && at.session != nil:
+		return output{}, errLockAmongRows
+	// Until a request writes, its reads use the pool and hold up nobody. So does a pragma that changes nothing.
+	case effect == sqltext.StaysOnPool, at.session == nil && (effect < sqltext.Joins || len(st.Text.Pragmas) > 0):
 		c.usedByRequest = true
 		if out, err := c.readOnPool(ctx, st, true); !refusedWrite(err) {
 			return out, err
@@ -62,6 +81,9 @@ func (c *conn) run(ctx context.Context, st Statement) (output, error) {
 		return output{}, err
 	} else if at.session == nil {
 		return c.runPlain(ctx, st)
+	}
+	if st.Text.ChangesConnection {
+		c.changedIn = at.session
 	}
 	out, err := at.session.run(ctx, st)
 	if at.outlived(ctx, err) {
@@ -75,7 +97,7 @@ func (c *conn) run(ctx context.Context, st Statement) (output, error) {
 func (c *conn) join(ctx context.Context, at place) (place, error) {
 	c.usedByRequest = true
 	if c.real != nil && c.traces.Remain(ctx, c.Dialect, c.real) {
-		return place{}, errConnChanged
+		return place{}, errChangedOutside
 	}
 	if at.session != nil {
 		return at, nil
@@ -97,6 +119,9 @@ func (c *conn) beginTx(ctx context.Context, options sql.TxOptions) (transaction,
 		return directTx{session}, nil
 	}
 	at, err := c.find(ctx)
+	if err == nil && c.changedIn != nil && c.changedIn != at.session {
+		return nil, errChangedInside
+	}
 	if at.work != nil {
 		if options.ReadOnly && at.session == nil {
 			c.usedByRequest = true
@@ -168,6 +193,7 @@ func (*conn) CheckNamedValue(*driver.NamedValue) error { return nil }
 // IsValid is how database/sql tells a connection that its user is done with it.
 func (c *conn) IsValid() bool {
 	c.giveBack()
+	c.changedIn = nil
 	return true
 }
 

@@ -3,6 +3,7 @@ package sqltx_test
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"net/http"
 	"testing"
@@ -65,6 +66,8 @@ var sqliteChanges = []change{
 	{`PRAGMA case_sensitive_like = ON`, `SELECT 'a' LIKE 'A'`},
 	{`PRAGMA analysis_limit = 77`, `PRAGMA analysis_limit`},
 	{`CREATE TEMP TABLE "it's" (n UNIQUE)`, `SELECT count(*) FROM temp.sqlite_schema`},
+	{`CREATE TEMP TABLE a (n PRIMARY KEY); CREATE TEMP TABLE b (n REFERENCES a); INSERT INTO a VALUES (1); INSERT INTO b VALUES (1)`,
+		`SELECT count(*) FROM temp.sqlite_schema`},
 	{`CREATE VIEW temp.cart AS SELECT 1`, `SELECT count(*) FROM temp.sqlite_schema`},
 	{`CREATE TEMP TRIGGER stop BEFORE UPDATE ON idemkit_records BEGIN SELECT raise(ABORT, 'no'); END`, `SELECT count(*) FROM temp.sqlite_schema`},
 }
@@ -76,7 +79,8 @@ var postgresChanges = []change{
 	{`SET TIME ZONE 'Asia/Tokyo'`, `SHOW timezone`},
 	{`SELECT set_config('app.tenant', '7', false)`, `SELECT coalesce(current_setting('app.tenant', true), '')`},
 	{`SELECT enter('7')`, `SELECT coalesce(current_setting('app.tenant', true), '')`},
-	{`DO $$ BEGIN EXECUTE 'SET work_mem = 77'; END $$`, `SHOW work_mem`},
+	{`INSERT INTO orders SELECT enter('7')::int ON CONFLICT DO NOTHING`, `SELECT coalesce(current_setting('app.tenant', true), '')`},
+	{`DO $$ DECLARE q text := 'SET work_mem = ' || 77; BEGIN EXECUTE q; END $$`, `SHOW work_mem`},
 	{`CREATE TEMP TABLE cart (n integer)`, `SELECT to_regclass('cart') IS NULL`},
 	{`PREPARE mine AS SELECT 1`, `SELECT count(*) FROM pg_prepared_statements WHERE name = 'mine'`},
 	{`LISTEN orders`, `SELECT count(*) FROM pg_listening_channels()`},
@@ -88,7 +92,7 @@ func TestAChangeToAConnectionHoldsForItsRequestAndNoOther(t *testing.T) {
 		if a.database.IsPostgres() {
 			changes = postgresChanges
 			testdb.Exec(t, a.store.DB(), `
-				CREATE FUNCTION set_tenant(text) RETURNS text LANGUAGE sql STABLE AS $$ SELECT set_config('app.tenant', $1, false) $$;
+				CREATE FUNCTION set_tenant(text) RETURNS text LANGUAGE sql STABLE RETURN set_config('app.tenant', $1, false);
 				CREATE FUNCTION enter(text) RETURNS text LANGUAGE plpgsql AS $$ BEGIN RETURN set_tenant($1); END $$`)
 		}
 		for i, c := range changes {
@@ -136,6 +140,17 @@ func TestSQLiteRefusesAChangeThatCouldNotHold(t *testing.T) {
 	a.readsEverywhere(`PRAGMA foreign_keys`, "1")
 }
 
+func TestAPragmaThatChangesNothingOrOnlyTunesBeginsNothing(t *testing.T) {
+	a := onSQLite(t)
+	a.answer(http.StatusOK, func(ctx context.Context) {
+		a.exec(ctx, a.db, `PRAGMA foreign_keys = ON; PRAGMA encoding = "UTF-8"; PRAGMA temp_store = MEMORY`)
+		if begun(ctx) {
+			t.Error("it began the transaction")
+		}
+	})
+	a.readsEverywhere(`PRAGMA temp_store`, "0")
+}
+
 func TestForeignKeysCanBeDeferredBeforeTheFirstWrite(t *testing.T) {
 	a := onSQLite(t)
 	testdb.Exec(t, a.db, `CREATE TABLE lines (n REFERENCES orders (n))`)
@@ -170,6 +185,38 @@ func TestAConnThatWasChangedOutsideTheRequestCannotJoin(t *testing.T) {
 	}
 }
 
+func TestAConnThatWasChangedInOneTransactionCannotLeaveIt(t *testing.T) {
+	a := withTenant(t)
+	a.answer(http.StatusCreated, func(ctx context.Context) {
+		conn := a.pin(ctx)
+		defer conn.Close()
+		a.exec(ctx, conn, `SET search_path = tenant`)
+		testdb.Names(t, insert(core.Outside(ctx), conn, 1), "take a new sql.Conn")
+		_, err := conn.BeginTx(core.Outside(ctx), nil)
+		testdb.Names(t, err, "take a new sql.Conn")
+		_, err = conn.ExecContext(ctx, `SET SESSION CHARACTERISTICS AS TRANSACTION READ ONLY`)
+		testdb.Names(t, err, "sql.TxOptions")
+		a.exec(ctx, conn, `RESET ALL`)
+		a.insert(ctx, conn, 2)
+	})
+	a.has(2)
+}
+
+func TestAnAdvisoryLockInTheTransactionEndsWithItsRequest(t *testing.T) {
+	a := onPostgres(t)
+	testdb.Exec(t, a.db, `CREATE FUNCTION take() RETURNS void LANGUAGE sql AS 'SELECT pg_advisory_lock(42)'`)
+	for _, statement := range []string{`SELECT take()`, `INSERT INTO orders SELECT 1 WHERE pg_try_advisory_lock(42)`} {
+		a.answer(http.StatusCreated, func(ctx context.Context) {
+			a.exec(ctx, a.db, statement)
+			_, err := a.db.ExecContext(ctx, `SELECT n FROM orders WHERE pg_try_advisory_lock(n)`)
+			testdb.Names(t, err, "pg_advisory_xact_lock")
+		})
+		testdb.Eventually(t, "the lock is free", func() bool {
+			return testdb.Count(t, a.store.DB(), `SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND objid = 42`) == 0
+		})
+	}
+}
+
 func TestASettingThatIsResetWithNoContextEndsAllTheSame(t *testing.T) {
 	a := withTenant(t)
 	a.answer(http.StatusCreated, func(ctx context.Context) {
@@ -188,7 +235,7 @@ func TestALocalSettingEndsWithItsTransaction(t *testing.T) {
 			if n == 0 {
 				a.exec(ctx, tx, `SET LOCAL search_path = tenant; SET LOCAL ROLE pg_read_all_data`)
 			} else {
-				_, err := tx.Exec(`SELECT set_config($1, $2, true)`, "search_path", "tenant")
+				_, err := tx.Exec(`SELECT set_config($1, $2, $3)`, "search_path", "tenant", true)
 				testdb.Must(t, err)
 			}
 			a.sees(ctx, tx, 0)
@@ -196,6 +243,21 @@ func TestALocalSettingEndsWithItsTransaction(t *testing.T) {
 			a.insert(ctx, a.db, n)
 		}
 	}, 0, 1, 2)
+
+	testdb.Exec(t, a.db, `CREATE TABLE seats (n integer UNIQUE DEFERRABLE)`)
+	a.answer(http.StatusCreated, func(ctx context.Context) {
+		for _, inside := range []bool{false, true} {
+			end := func() error { return nil }
+			if inside { // whose rollback repeats the setting
+				end = a.begin(ctx, nil).Rollback
+			}
+			tx := a.begin(ctx, nil)
+			a.exec(ctx, tx, `SET LOCAL search_path = tenant`)
+			testdb.Must(t, errors.Join(tx.Commit(), end()))
+			_, err := a.db.ExecContext(ctx, `INSERT INTO seats VALUES (1), (1)`)
+			testdb.Names(t, err, "23505")
+		}
+	})
 }
 
 func TestATransactionsOwnLimitsHold(t *testing.T) {

@@ -22,10 +22,6 @@ var (
 		"ROLLBACK TO as a statement of its own")
 )
 
-// checkedCommits is how many commits of a request try PostgreSQL's deferred
-// constraints. Each try repeats those before it, so the rest wait for the request's commit.
-const checkedCommits = 100
-
 // InnerTx is the app's own transaction inside a request's: a BeginTx of JoinedDB,
 // or a Begin of pgxtx. It is a savepoint, unless it is read-only and so has nothing
 // to undo. The session's lock guards it.
@@ -41,14 +37,17 @@ type InnerTx struct {
 	closed  chan struct{} // made by the first to wait for its end
 	// beside is what others have written while it was open; see beside.go.
 	beside []*besideWrite
+	// observed counts those at the front that markObserved has dealt with.
+	observed int
 }
 
 // innerTxs is a session's inner transactions.
 type innerTxs struct {
 	// open is those that have a savepoint, oldest first.
-	open    []*InnerTx
-	names   atomic.Int64
-	commits int
+	open  []*InnerTx
+	names atomic.Int64
+	// checking is the time spent on trying PostgreSQL's deferred constraints.
+	checking time.Duration
 	// waited says that a write has sat out an idle one. Nothing waits after that.
 	waited bool
 	// noCommit says why the database no longer holds what the handler was told.
@@ -63,9 +62,6 @@ func (i *innerTxs) openBesides(own *InnerTx) bool {
 
 // BeginTx opens an inner transaction. If it is still open when the session ends, it rolls back.
 func (s *Session) BeginTx(ctx context.Context, options sql.TxOptions) (_ *InnerTx, err error) {
-	if s.conflicted.Load() {
-		return nil, errConflicted
-	}
 	if options.ReadOnly {
 		err = s.lock(ctx)
 	} else {
@@ -75,6 +71,11 @@ func (s *Session) BeginTx(ctx context.Context, options sql.TxOptions) (_ *InnerT
 		return nil, err
 	}
 	defer s.unlock()
+	if s.conflicted.Load() { // Under read committed, each statement has a new snapshot.
+		if level, _ := QueryText(s.limit, s.conn, "SHOW transaction_isolation"); level != "read committed" {
+			return nil, errConflicted
+		}
+	}
 	if err := s.setIsolation(options.Isolation); err != nil {
 		return nil, err
 	}
@@ -105,7 +106,7 @@ func (s *Session) setIsolation(level sql.IsolationLevel) error {
 	}
 	fresh := !s.used
 	s.used = true
-	return s.Explain(s.dialect.Server.SetIsolation(s.limit, s.conn, level, fresh))
+	return s.NoteError(s.dialect.Server.SetIsolation(s.limit, s.conn, level, fresh))
 }
 
 // SavepointName returns a name that the session has not used.
@@ -123,7 +124,7 @@ func (t *InnerTx) touch() {
 }
 
 func (t *InnerTx) run(ctx context.Context, st Statement) (output, error) {
-	st.Text, st.In, st.ReadOnly = t.s.dialect.Read(st.SQL), t, !t.HasSavepoint()
+	st.In, st.ReadOnly = t, !t.HasSavepoint()
 	if st.ReadOnly && (st.Text.Effect == sqltext.MovesSavepoint || st.Text.Effect == sqltext.RollsBackTo) {
 		// It has nothing of its own to undo, and a real savepoint would undo the writes of others.
 		if st.Text.Statements > 1 {
@@ -134,8 +135,8 @@ func (t *InnerTx) run(ctx context.Context, st Statement) (output, error) {
 	return t.s.run(ctx, st)
 }
 
-// accept comes before each statement of t, and refuses one that a pool's transaction would.
-func (t *InnerTx) accept(st Statement) error {
+// track comes before each statement of t, and refuses one that a pool's transaction would.
+func (t *InnerTx) track(st Statement) error {
 	switch {
 	case st.Text.Effect == sqltext.RollsBackTo:
 		t.failure = nil
@@ -150,7 +151,7 @@ func (t *InnerTx) accept(st Statement) error {
 	if server := t.s.dialect.Server; server != nil && len(st.Text.Settings) > 0 {
 		restore, err := server.SaveSettings(t.s.limit, t.s.conn, st)
 		t.restoreSettings = restore + t.restoreSettings
-		return t.s.Explain(err)
+		return t.s.NoteError(err)
 	}
 	return nil
 }
@@ -190,17 +191,21 @@ func (t *InnerTx) release() error {
 	if !t.HasSavepoint() {
 		return s.command(command)
 	}
-	s.inner.commits++
 	// A constraint that another transaction has left pending is not this one's failure.
 	if server := s.dialect.Server; server != nil && len(s.inner.open) == 1 {
 		if t.restoreSettings != "" { // Its deferred triggers must run while they have its settings.
 			command = server.RunDeferred + command
-		} else if !s.ranDirect && s.inner.commits <= checkedCommits {
+		} else if !s.ranDirect && s.inner.checking < s.timeout/20 {
+			// Each try repeats those before it. Past a share of the timeout, the request's commit does the checking.
 			command = server.TryDeferred
+			defer func(start time.Time) { s.inner.checking += time.Since(start) }(time.Now())
 		}
 	}
 	if t == s.inner.open[len(s.inner.open)-1] { // Otherwise RELEASE would take the later savepoints with it.
 		command += "RELEASE " + t.savepoint
+	}
+	if t.restoreSettings != "" { // If its SET LOCAL is repeated, this must be too.
+		s.inner.noteBeside(t, &besideWrite{query: t.restoreSettings})
 	}
 	return s.command(command)
 }

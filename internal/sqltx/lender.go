@@ -16,8 +16,8 @@ const idleConns = 256
 
 // Lender makes a store's sessions.
 type Lender struct {
-	// dialect is set by [OpenJoined], before the first session.
-	dialect *Dialect
+	// config is that of direct. [OpenJoined] gives it a dialect, before the first session.
+	config *Config
 	// direct is a pool with no database behind it. core.Tx must return *sql.Rows,
 	// *sql.Row and *sql.Stmt, which only database/sql can make, so a session begins
 	// a sql.Tx here that hands each statement back to it.
@@ -29,7 +29,8 @@ type Lender struct {
 
 // NewLender returns a lender, which must be closed.
 func NewLender() *Lender {
-	l := &Lender{direct: sql.OpenDB(new(joinedPool))}
+	pool := new(joinedPool)
+	l := &Lender{config: &pool.Config, direct: sql.OpenDB(pool)}
 	l.direct.SetMaxIdleConns(idleConns)
 	return l
 }
@@ -46,7 +47,7 @@ func (l *Lender) NewSession(ctx context.Context, timeout time.Duration) (*Sessio
 		return nil, core.ErrClosed
 	}
 	return &Session{
-		lender: l, dialect: l.dialect, work: txctx.From(ctx), timeout: timeout, busy: make(chan struct{}, 1),
+		lender: l, dialect: l.config.Dialect, work: txctx.From(ctx), timeout: timeout, busy: make(chan struct{}, 1),
 		started: make(chan struct{}), finished: make(chan struct{}), decided: make(chan Decision, 1),
 	}, nil
 }
@@ -60,7 +61,7 @@ func (s *Session) ExecContext(ctx context.Context, query string, args ...any) (s
 			named[i].Name, named[i].Value = arg.Name, arg.Value
 		}
 	}
-	out, err := directTx{s}.run(ctx, Statement{SQL: query, Args: named})
+	out, err := directTx{s}.run(ctx, Statement{SQL: query, Args: named, Text: s.dialect.Read(query)})
 	return out.result, err
 }
 
@@ -105,7 +106,7 @@ func (s *Session) compile(ctx context.Context, query string) error {
 	}
 	prepared, err := s.conn.PrepareContext(s.driverContext(ctx, true), query)
 	if err != nil {
-		return s.Explain(err)
+		return s.NoteError(err)
 	}
 	return prepared.Close()
 }
@@ -160,7 +161,7 @@ func (c directContext) AfterFunc(f func()) (stop func() bool) { return context.A
 type directTx struct{ session *Session }
 
 func (t directTx) run(ctx context.Context, st Statement) (output, error) {
-	st.Text, st.direct = t.session.dialect.Read(st.SQL), true
+	st.direct = true
 	return t.session.run(ctx, st)
 }
 

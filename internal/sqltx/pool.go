@@ -13,10 +13,6 @@ import (
 
 // This file is a [conn] on the store's ordinary pool.
 
-var errConnChanged = errors.New("idemkit: this sql.Conn has a setting, a temporary table or a BEGIN that the request's " +
-	"transaction, which is on another connection, would lack: make that change inside the middleware and with the " +
-	"request's context, or give this statement core.Outside")
-
 // rowsToProveRead is how many rows a statement that may write must give before it
 // counts as a read. If it tries to write after that, it fails. A shorter result
 // frees its connection at once.
@@ -52,7 +48,7 @@ func (c *conn) note(ctx context.Context, text sqltext.Query) {
 	if work := txctx.From(ctx); work != nil && work.MayJoin(c.db) {
 		c.usedByRequest = true
 	}
-	if text.Effect == sqltext.StaysOnPool && len(text.Settings) > 0 {
+	if text.Effect == sqltext.StaysOnPool && len(text.Pragmas) > 0 {
 		c.tuned = true
 		return
 	}
@@ -109,6 +105,13 @@ func (c *conn) runPlain(ctx context.Context, st Statement) (output, error) {
 		}
 		return out, err
 	}
+	// Only the database can tell whether a function writes, and so earns the warning.
+	if st.Text.Effect == sqltext.MayWrite && len(st.Text.Calls) > 0 && missesItsRequest(ctx) {
+		if out, err := c.readOnPool(ctx, st, false); !refusedWrite(err) {
+			return out, err
+		}
+		c.warnOfNoContext(ctx, true)
+	}
 	if err := c.borrow(ctx); err != nil {
 		return output{}, err
 	}
@@ -132,7 +135,7 @@ func (c *conn) readOnPool(ctx context.Context, st Statement, canJoin bool) (out 
 	if err := c.borrow(ctx); err != nil {
 		return output{}, err
 	}
-	if mayWrite || len(st.Text.Calls) > 0 {
+	if mayWrite || len(st.Text.Calls) > 0 || len(st.Text.Pragmas) > 0 {
 		if st.Text, err = askOn(ctx, c.Dialect, c.real, st); err != nil {
 			return output{}, err
 		}
@@ -230,7 +233,6 @@ func (c *conn) beginOnPool(ctx context.Context, options sql.TxOptions, refuse fu
 
 func (t poolTx) run(ctx context.Context, st Statement) (_ output, err error) {
 	c := t.conn
-	st.Text = c.Dialect.Read(st.SQL)
 	if t.beforeRequest && st.Text.Effect == sqltext.Writes && txctx.From(ctx) != nil && !txctx.IsOutside(ctx) {
 		c.warnOfNoContext(context.Background(), true) // It has the request's context, but its transaction has not.
 	}

@@ -31,7 +31,7 @@ type Config struct {
 
 // OpenJoined returns a store's JoinedDB. Closing it leaves c.Pool open.
 func OpenJoined(c Config) *sql.DB {
-	c.Lender.dialect = c.Dialect
+	c.Lender.config.Dialect = c.Dialect
 	p := &joinedPool{Config: c}
 	p.db = sql.OpenDB(p)
 	p.db.SetMaxIdleConns(idleConns)
@@ -82,7 +82,7 @@ func (p *joinedPool) find(ctx context.Context) (place, error) {
 
 // begin begins the transaction of work, and returns the place of ctx after that.
 func (p *joinedPool) begin(ctx context.Context, work txctx.Work) (place, error) {
-	p.warnOfLimit()
+	p.checkLimit()
 	err := work.Begin(ctx)
 	at, findErr := p.find(ctx)
 	if findErr != nil || at.work == nil || at.session != nil {

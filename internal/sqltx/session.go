@@ -202,12 +202,12 @@ func (s *Session) lock(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-s.limit.Done():
-			return s.Explain(ErrEnded)
+			return s.NoteError(ErrEnded)
 		}
 	}
 	err := s.closed
 	if err == nil {
-		err = s.Explain(s.limit.Err())
+		err = s.NoteError(s.limit.Err())
 	}
 	if err == nil && s.result != nil {
 		err = s.result.Yield()
@@ -222,9 +222,9 @@ func (s *Session) lock(ctx context.Context) error {
 
 func (s *Session) unlock() { <-s.busy }
 
-// Explain is given the outcome of each statement. It replaces the driver's words
+// NoteError is given the outcome of each statement. It replaces the driver's words
 // for one that the timeout cut short, and notes a failure to serialize.
-func (s *Session) Explain(err error) error {
+func (s *Session) NoteError(err error) error {
 	switch {
 	case err == nil:
 	case errors.Is(s.limit.Err(), context.DeadlineExceeded):

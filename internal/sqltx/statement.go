@@ -82,7 +82,7 @@ func (s *Session) accept(st Statement) error {
 	}
 	s.used, s.ranDirect = true, s.ranDirect || st.direct && st.In == nil
 	if st.In != nil {
-		return st.In.accept(st)
+		return st.In.track(st)
 	}
 	return nil
 }
@@ -94,7 +94,7 @@ func (s *Session) runLocked(ctx context.Context, st Statement) (_ output, err er
 	}
 	defer st.In.touch()
 	if st.direct {
-		return s.send(s.driverContext(ctx, true), st, s.Explain)
+		return s.send(s.driverContext(ctx, true), st, s.NoteError)
 	}
 
 	var timeout time.Duration
@@ -172,7 +172,7 @@ func (s *Session) ran(st Statement, err error) error {
 	if err != nil && st.In != nil && s.dialect.Server != nil && !onlyTried {
 		st.In.failure = err
 	}
-	return s.Explain(err)
+	return s.NoteError(err)
 }
 
 // send hands a statement to the driver. It calls end once, when the driver is
@@ -204,7 +204,7 @@ func (s *Session) command(command string) error {
 	if err == nil {
 		_, err = s.conn.ExecContext(ctx, command, nil)
 	}
-	return s.Explain(err)
+	return s.NoteError(err)
 }
 
 // Conn returns the driver's connection, to be used only inside [Session.Raw].
@@ -230,5 +230,5 @@ func (s *Session) Raw(ctx context.Context, in *InnerTx, statements []Statement, 
 	defer in.touch()
 	s.inner.noteBeside(in, &besideWrite{observed: true})
 	s.result, err = call(s.driverContext(ctx, true))
-	return s.Explain(err)
+	return s.NoteError(err)
 }

@@ -21,7 +21,7 @@ type Traces struct {
 // Add notes a query that has been sent.
 func (t *Traces) Add(q sqltext.Query) {
 	t.changed = t.changed || q.ChangesConnection
-	if t.changed || q.Effect >= sqltext.Writes {
+	if t.changed {
 		return
 	}
 	for _, name := range q.Calls {

@@ -27,9 +27,18 @@ func (p *joinedPool) warnOfNoContext(ctx context.Context, writes bool) (inReques
 	return true
 }
 
-// warnOfLimit comes before a request waits for its transaction. It does so on a
+// missesItsRequest reports whether this goroutine is an atomic request's, and ctx is not.
+func missesItsRequest(ctx context.Context) bool {
+	if txctx.From(ctx) != nil || txctx.IsOutside(ctx) {
+		return false
+	}
+	_, _, inRequest := txctx.AtomicCaller()
+	return inRequest
+}
+
+// checkLimit comes before a request waits for its transaction. It does so on a
 // connection of db, which the request that it waits for may need.
-func (p *joinedPool) warnOfLimit() {
+func (p *joinedPool) checkLimit() {
 	if p.db.Stats().MaxOpenConnections == 0 {
 		return
 	}

@@ -94,6 +94,13 @@ func TestAStatementWithNoContextIsLoggedOnceWithItsLine(t *testing.T) {
 		a.answer(http.StatusCreated, func(ctx context.Context) { write = here(outer.ExecContext(ctx, insertOrder, 30)) })
 		testdb.Must(t, outer.Commit())
 		log.were(write)
+
+		if a.database.IsPostgres() {
+			testdb.Exec(t, a.db, `CREATE FUNCTION place() RETURNS void LANGUAGE sql AS 'INSERT INTO orders VALUES (40)'`)
+			a.answer(http.StatusCreated, func(context.Context) { write = here(a.db.Exec(`SELECT place()`)) })
+			log.were(write)
+			a.reads(t.Context(), a.db, `SELECT max(n) FROM orders`, "40")
+		}
 	})
 }
 

@@ -117,7 +117,7 @@ func (t *tx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, erro
 		if err != nil {
 			return nil, err
 		}
-		r = &rows{Rows: inner, owner: true, result: &result{close: func() error { inner.Close(); return t.session.Explain(inner.Err()) }}}
+		r = &rows{Rows: inner, owner: true, result: &result{close: func() error { inner.Close(); return t.session.NoteError(inner.Err()) }}}
 		return r.result, nil
 	}, statement(sql, args))
 	if err != nil {
@@ -142,7 +142,7 @@ func (t *tx) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 	var sent *batch
 	err := t.use(ctx, func(ctx context.Context) (sqltx.OpenResult, error) {
 		inner := t.conn.SendBatch(ctx, b)
-		sent = &batch{inner, &result{close: func() error { return t.session.Explain(inner.Close()) }}}
+		sent = &batch{inner, &result{close: func() error { return t.session.NoteError(inner.Close()) }}}
 		return sent.result, nil
 	}, statements...)
 	if err != nil {
