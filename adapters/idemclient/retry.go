@@ -97,7 +97,7 @@ func (c *call) mayChange(response *http.Response) bool {
 			code == "" && c.keyed && c.options.RetryPlainConflict
 	case http.StatusInternalServerError:
 		code := errorCode(c.head)
-		return code != "idempotency_response_too_large" && code != "idempotency_misconfigured"
+		return code != "idempotency_response_too_large" && code != "idempotency_misconfigured" && code != "idempotency_commit_rejected"
 	case http.StatusNotImplemented, http.StatusHTTPVersionNotSupported:
 		return false
 	default:

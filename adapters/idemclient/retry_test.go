@@ -79,6 +79,7 @@ func TestWhatIsRetried(t *testing.T) {
 		{"not a 505", stuck{status: 505}, 1},
 		{"not a response too large to store", stuck{status: 500, body: `{"code":"idempotency_response_too_large"}`}, 1},
 		{"not a misconfigured server", stuck{status: 500, body: `{"error":{"code":"idempotency_misconfigured"}}`}, 1},
+		{"not a commit that a constraint rejects", stuck{status: 500, body: `{"code":"idempotency_commit_rejected"}`}, 1},
 		{"not a 409 with no code", stuck{status: 409, body: draftConflict}, 1},
 		{"not a 400", stuck{status: 400, body: running}, 1},
 		{"not a 409 that only mentions the code", stuck{status: 409, body: `{"detail":"idempotency_key_in_use"}`}, 1},
