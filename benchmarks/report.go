@@ -28,8 +28,8 @@ var (
 )
 
 func printSummary(out io.Writer, s settings, scenarios []scenario) {
-	fmt.Fprintf(out, "# All figures\n\nFrom one run under %s on %s/%s, with %d CPUs. A round under load lasts %v, or half as long in a pair that has %d rounds or more.\n",
-		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), s.duration, paired.rounds(s.rounds))
+	fmt.Fprintf(out, "# All figures\n\nFrom one run under %s on %s/%s, with %d CPUs. A round under load lasts %v, or half that against the release and between drivers.\n",
+		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), s.duration)
 	printFigures(out, scenarios...)
 	printTargets(out, scenarios...)
 }

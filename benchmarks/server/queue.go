@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -55,18 +56,20 @@ func (c *contender) drainJobs(job *core.Job[string, int64]) (load.Result, error)
 	for c.runs.Load() < uint64(c.drain) && time.Since(start) < patience {
 		time.Sleep(time.Millisecond)
 	}
-	for anyUnfinished(job) && time.Since(start) < patience { // The last have run, but may not have committed.
+	unfinished, err := anyUnfinished(job) // The last have run, but may not have committed.
+	for unfinished && time.Since(start) < patience {
 		time.Sleep(time.Millisecond)
+		unfinished, err = anyUnfinished(job)
 	}
 	result := load.Result{PerSecond: float64(c.drain) / time.Since(start).Seconds(), Keys: int64(c.drain)}
-	return result, stop()
+	return result, errors.Join(err, stop())
 }
 
-func anyUnfinished(job *core.Job[string, int64]) bool {
-	for range job.Unfinished(context.Background()) {
-		return true
+func anyUnfinished(job *core.Job[string, int64]) (bool, error) {
+	for _, err := range job.Unfinished(context.Background()) {
+		return err == nil, err
 	}
-	return false
+	return false, nil
 }
 
 func (c *contender) finishNothing() error {

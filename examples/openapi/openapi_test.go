@@ -59,8 +59,8 @@ func TestRealAnswersKeepTheContract(t *testing.T) {
 }
 
 func checkWrongAnswers(t *testing.T, contract contract, outage, replay exampletest.Response) {
-	withBody := func(old, new string) exampletest.Response {
-		return exampletest.Response{Status: outage.Status, Header: outage.Header, Body: strings.Replace(outage.Body, old, new, 1)}
+	withBody := func(old, with string) exampletest.Response {
+		return exampletest.Response{Status: outage.Status, Header: outage.Header, Body: strings.Replace(outage.Body, old, with, 1)}
 	}
 	withHeader := func(r exampletest.Response, name string, values ...string) exampletest.Response {
 		r.Header = r.Header.Clone()
