@@ -179,21 +179,22 @@ type otherDriver struct{}
 
 func (otherDriver) Open(string) (driver.Conn, error) { return nil, errors.New("no server answers") }
 
+type standardConn interface {
+	driver.Conn
+	driver.ConnPrepareContext
+	driver.ExecerContext
+	driver.QueryerContext
+}
+
 // wrapper hides the types of a driver, and all but its standard methods, as one for tracing does.
 type wrapper struct{ driver.Driver }
 
 func (w wrapper) Open(dsn string) (driver.Conn, error) {
-	type standard interface {
-		driver.Conn
-		driver.ConnPrepareContext
-		driver.ExecerContext
-		driver.QueryerContext
-	}
 	conn, err := w.Driver.Open(dsn)
 	if err != nil {
 		return nil, err
 	}
-	return struct{ standard }{conn.(standard)}, nil
+	return struct{ standardConn }{conn.(standardConn)}, nil
 }
 
 // oldWrapper hides the methods that take a context too.
