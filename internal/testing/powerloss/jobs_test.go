@@ -54,7 +54,7 @@ func (a *app) orderAndQueue(ctx context.Context, key, receipt string) error {
 }
 
 // finishJobs runs Finish on an image until no job is owed.
-func (a *app) finishJobs() error {
+func (a *app) finishJobs() (err error) {
 	// The waits between attempts would have passed during the reboot.
 	if _, err := a.DB().Exec(`UPDATE idemkit_jobs SET due = 1 WHERE due IS NOT NULL`); err != nil {
 		return err
@@ -62,7 +62,10 @@ func (a *app) finishJobs() error {
 	ctx, stop := context.WithTimeout(context.Background(), time.Minute)
 	finished := make(chan error)
 	go func() { finished <- a.finish(ctx) }()
-	defer func() { stop(); <-finished }()
+	defer func() {
+		stop()
+		err = errors.Join(err, <-finished)
+	}()
 	for ; ; time.Sleep(time.Millisecond) {
 		var owed int
 		if err := a.DB().QueryRow(`SELECT count(*) FROM idemkit_jobs`).Scan(&owed); err != nil || owed == 0 {
