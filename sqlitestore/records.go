@@ -2,10 +2,8 @@ package sqlitestore
 
 import (
 	"database/sql/driver"
-	"encoding/binary"
 	"errors"
 	"math/rand/v2"
-	"sync/atomic"
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/groupcommit"
@@ -35,17 +33,8 @@ var errDamaged = errors.New("a record is damaged: its columns have the wrong typ
 // row is a record, and what is known of the process that last wrote it.
 type row struct {
 	sqlstore.Row
-	ours bool
 	// processGone is set only for a record that is not done.
 	processGone bool
-}
-
-// saves counts the calls of [Store.Save] that are under way, by a hash of their
-// key. A record of this store's whose count is zero is on disk.
-type saves [4096]atomic.Int32
-
-func (s *saves) of(digest sqlstore.Digest) *atomic.Int32 {
-	return &s[int(binary.BigEndian.Uint16(digest[:]))%len(s)]
 }
 
 func (w *writer) applyAll(batch []*groupcommit.Op) (err error) {
@@ -147,7 +136,7 @@ func (w *writer) inTheWay(r row, claim *groupcommit.Write, now int64) (groupcomm
 	return groupcommit.Result{
 		Record: core.Record{State: state, Fingerprint: r.Fingerprint, Owner: r.Owner, Response: r.Response},
 		// A save is visible a moment before its sync, and its process may die in that moment.
-		NeedsSync: state == core.Done && (!r.ours || w.saves.of(claim.Digest).Load() > 0),
+		NeedsSync: state == core.Done,
 	}, true
 }
 
@@ -168,6 +157,6 @@ func (p *preparedConn) find(digest []byte, process wal.ProcessLock) (r row, foun
 	}
 	r.Fingerprint = [32]byte(hash)
 	id, _ := v[5].(int64)
-	r.ours, r.processGone = process.Is(id), r.LeaseUntil != 0 && process.Gone(id)
+	r.processGone = r.LeaseUntil != 0 && process.Gone(id)
 	return r, true, nil
 }

@@ -193,11 +193,7 @@ func (s *Store) Renew(_ context.Context, c core.Claim) error {
 
 // Save implements [core.Store].
 func (s *Store) Save(_ context.Context, c core.Claim, response []byte) error {
-	write := groupcommit.NewWrite(groupcommit.Save, c, response)
-	underWay := s.writer.saves.of(write.Digest)
-	underWay.Add(1)
-	defer underWay.Add(-1)
-	return s.commit(write).Err
+	return s.commit(groupcommit.NewWrite(groupcommit.Save, c, response)).Err
 }
 
 // Free implements [core.Store].

@@ -24,10 +24,6 @@ func TestWhatMustSurviveAPowerLossIsSyncedFirst(t *testing.T) {
 	testdb.Expect(t, other, freed, core.Claimed)
 	testdb.Finish(t, other, testdb.NewClaim("another process's"), []byte("answer"))
 	testdb.Must(t, other.SaveStep(ctx, freed, "theirs", []byte("result")))
-	var unlessLocks int32 // Without a process lock, a store cannot tell its own saves from another's.
-	if testdb.Database(path).FollowsLease(t) {
-		unlessLocks = 1
-	}
 	load := func(name string) func() {
 		return func() {
 			_, err := store.LoadStep(ctx, freed, name)
@@ -47,8 +43,8 @@ func TestWhatMustSurviveAPowerLossIsSyncedFirst(t *testing.T) {
 		{"looking for a step that is not there", 0, load("missing")},
 		{"a save", 1, func() { testdb.Must(t, store.Save(ctx, plain, nil)) }},
 		{"freeing a key", 1, func() { testdb.Must(t, store.Free(ctx, freed)) }},
-		{"a replay of that save, found by the writer", unlessLocks, func() { testdb.Expect(t, store, testdb.NewClaim("plain"), core.Done) }},
-		{"the same, found by a reader", unlessLocks, func() { testdb.Expect(t, store, testdb.NewClaim("plain"), core.Done) }},
+		{"a replay of that save, found by the writer", 1, func() { testdb.Expect(t, store, testdb.NewClaim("plain"), core.Done) }},
+		{"the same, found by a reader", 1, func() { testdb.Expect(t, store, testdb.NewClaim("plain"), core.Done) }},
 	} {
 		step.do()
 		if got := syncs.Swap(0); got != step.syncs {

@@ -18,7 +18,6 @@ type writer struct {
 	gate    *gate
 	wal     *wal.Log
 	process wal.ProcessLock
-	saves   saves
 	now     func() int64
 
 	// sync is the level of a durable commit.

@@ -39,11 +39,8 @@ func (p ProcessLock) Column() driver.Value {
 	return p.ID
 }
 
-// Is reports whether id is this store's.
-func (p ProcessLock) Is(id int64) bool { return id != 0 && id == p.ID }
-
 // Gone reports whether the store with this id is known to be closed or dead.
-func (p ProcessLock) Gone(id int64) bool { return id > 0 && !p.Is(id) && bytesAreFree(p.log, id, 1) }
+func (p ProcessLock) Gone(id int64) bool { return id > 0 && id != p.ID && bytesAreFree(p.log, id, 1) }
 
 // Alone reports whether every other store is known to be gone.
 func (p ProcessLock) Alone() bool { return bytesAreFree(p.log, 1, maxID) }
