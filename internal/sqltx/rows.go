@@ -35,6 +35,16 @@ func newRows(source driver.Rows, dialect *Dialect, end func(error) error) *rows 
 	return &rows{names: slices.Clone(source.Columns()), dialect: dialect, ctx: context.Background(), source: source, end: end}
 }
 
+// ReadAll reads source to its end and closes it. It returns the same rows from
+// memory, or the statement's error.
+func ReadAll(source driver.Rows, dialect *Dialect) (driver.Rows, error) {
+	all := newRows(source, dialect, func(err error) error { return err })
+	if err := all.readAhead(math.MaxInt); err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
 // readAhead reads until it holds limit rows, and returns any error of the statement so far.
 func (r *rows) readAhead(limit int) error {
 	r.mu.Lock()

@@ -2,6 +2,9 @@ package testdb
 
 import _ "github.com/glebarez/go-sqlite" // registers DriverName
 
-// Driver is the SQLite driver of this build: "mattn", "modernc" or "glebarez".
-// DriverName is its name for sql.Open.
-const Driver, DriverName = "glebarez", "sqlite"
+const (
+	// Driver is the SQLite driver of this build: "mattn", "modernc" or "glebarez".
+	Driver = "glebarez"
+	// DriverName is its name for sql.Open.
+	DriverName = "sqlite"
+)
