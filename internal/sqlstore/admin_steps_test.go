@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -274,11 +273,11 @@ func TestACopySaysWhatADestinationWithoutStepsLacks(t *testing.T) {
 }
 
 func TestAPurgeTakesTheClaimsOfADeadOwner(t *testing.T) {
-	if runtime.GOOS != "linux" {
-		t.Skip("elsewhere the lease decides")
-	}
 	t.Parallel()
 	db := testdb.SQLite(t)
+	if db.FollowsLease(t) {
+		t.Skip("on this system the lease decides")
+	}
 	live, dead := db.Open(t), db.Open(t)
 	testdb.Expect(t, live, testdb.NewClaim("live"), core.Claimed)
 	testdb.Expect(t, dead, testdb.NewClaim("dead"), core.Claimed)

@@ -3,7 +3,6 @@ package sqlstore_test
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -29,7 +28,7 @@ func TestRecordsOutliveARestart(t *testing.T) {
 			t.Errorf("response = %q", got.Response)
 		}
 		unfinished := core.Running
-		if !db.IsPostgres() && runtime.GOOS == "linux" { // where its owner is known to be gone
+		if !db.FollowsLease(t) { // Its owner is known to be gone.
 			unfinished = core.Abandoned
 		}
 		testdb.Expect(t, store, testdb.NewClaim("running"), unfinished)
