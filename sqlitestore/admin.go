@@ -1,7 +1,6 @@
 package sqlitestore
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,7 +32,7 @@ func (s *Store) change(ctx context.Context, query string, args ...any) (changed 
 	}
 	err = s.writer.transact(true, func() error {
 		changed, err = sqlstore.Affected(s.writer.conn.ExecContext(ctx, query, numbered(nil, args)))
-		return cmp.Or(err, ctx.Err()) // Once ctx has ended, glebarez's driver skips statements and reports success.
+		return err
 	})
 	if err != nil {
 		return 0, err

@@ -3,6 +3,7 @@ package sqlitestore_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -49,6 +50,17 @@ func TestACommitThatAForeignKeyRejectsNamesItsTables(t *testing.T) {
 		t.Errorf("%v is not marked as a rejection", err)
 	}
 	testdb.Finish(t, store, testdb.NewClaim("next"), nil)
+}
+
+func TestAnExecThatItsDeadlineCutsShortIsNoSuccess(t *testing.T) {
+	store, _ := fresh(t)
+	testdb.Exec(t, store.DB(), tables)
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	_, err := store.DB().ExecContext(ctx, strings.Repeat(`SELECT length(randomblob(1000000));`, 5000)+`INSERT INTO orders (n) VALUES (1)`)
+	if !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestTransactionsInSQLTextWorkOnAPinnedConnection(t *testing.T) {

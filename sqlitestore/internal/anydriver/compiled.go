@@ -3,6 +3,7 @@ package anydriver
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
 	"slices"
 	"strings"
 
@@ -23,11 +24,16 @@ const (
 func (c *Conn) KeepWritesCompiled() { c.compiled = map[string]Stmt{} }
 
 // ExecContext implements [driver.ExecerContext].
-func (c *Conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+func (c *Conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (result driver.Result, err error) {
 	if stmt := c.compiledFor(ctx, query, args); stmt != nil {
-		return stmt.ExecContext(ctx, args)
+		result, err = stmt.ExecContext(ctx, args)
+	} else {
+		result, err = c.driverConn.ExecContext(ctx, query, args)
 	}
-	return c.driverConn.ExecContext(ctx, query, args)
+	if c.hidesEndedContext && ctx.Err() != nil {
+		return nil, errors.Join(ctx.Err(), err)
+	}
+	return result, err
 }
 
 // QueryContext implements [driver.QueryerContext].

@@ -28,6 +28,9 @@ type Conn struct {
 	sync Sync
 	// compiled is nil unless the connection keeps its writes compiled; see compiled.go.
 	compiled map[string]Stmt
+	// hidesEndedContext is true of glebarez's driver. Once the context of an Exec has
+	// ended, it skips the statements that it has not begun, and reports success.
+	hidesEndedContext bool
 }
 
 // Connect opens a connection. Call [Conn.SetSync] before its first transaction.
@@ -36,7 +39,8 @@ func (d Driver) Connect(dsn string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Conn{driverConn: opened.(driverConn)}, nil // Find has seen to that.
+	conn := opened.(driverConn) // Find has seen to that.
+	return &Conn{driverConn: conn, hidesEndedContext: d.Package == Glebarez}, nil
 }
 
 // Run runs SQL of the store's own.
