@@ -56,10 +56,9 @@ func (l language) statements(query string) iter.Seq[statement] {
 		for query != "" {
 			var t token
 			t, query = l.cutToken(query)
-			switch last := len(s) - 1; {
+			switch {
 			case t.kind == blank:
-			// The body of a trigger or function has semicolons of its own, up to "; END".
-			case t != token{word, ";"}, hasBody && !(s.is(last, "end") && s.is(last-1, ";", "atomic")):
+			case t != token{word, ";"}, hasBody && !s.endsBody():
 				s = append(s, t)
 				hasBody = hasBody || l.opensBody(s)
 			case len(s) > 0:
@@ -83,6 +82,9 @@ func (l language) opensBody(s statement) bool {
 	}
 	return s.is(last, "trigger") && (s.is(last-1, "create") || s.is(last-1, "temp", "temporary") && s.is(last-2, "create"))
 }
+
+// endsBody reports whether s ends with "; END". Until then its semicolons are the body's own.
+func (s statement) endsBody() bool { return s.is(len(s)-1, "end") && s.is(len(s)-2, ";", "atomic") }
 
 var dollarQuote = regexp.MustCompile(`^\$([\pL_][\pL\d_]*)?\$`)
 

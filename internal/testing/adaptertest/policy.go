@@ -9,7 +9,7 @@ import (
 	"github.com/idemkit/idemkit/core"
 )
 
-// contract is one column of the table in docs/policies.md.
+// contract is one column of the table in docs/reference/policies.md.
 type contract struct {
 	name               string
 	policy             core.Policy
