@@ -53,7 +53,7 @@ type Config struct {
 	// concurrent use.
 	Observe func(context.Context, Event)
 	// Secrets is a ring of random 32-byte keys that encrypt what is stored. The
-	// first seals and all of them open; see docs/secrets.md.
+	// first seals and all of them open; see docs/reference/secrets.md.
 	Secrets [][]byte
 }
 

@@ -58,7 +58,7 @@ const (
 	Parked Outcome = "parked"
 )
 
-// The codes of our own answers, in [Problem.Code] and [Event.Code]. docs/errors.md
+// The codes of our own answers, in [Problem.Code] and [Event.Code]. docs/reference/errors.md
 // gives the cause of each, and what a client should do.
 const (
 	CodeInvalidKey          = "invalid_parameter"

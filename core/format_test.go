@@ -9,7 +9,7 @@ import (
 	"github.com/idemkit/idemkit/core"
 )
 
-// The values here were computed from docs/format.md, not by this package. If
+// The values here were computed from docs/reference/format.md, not by this package. If
 // one changes, every live key reads as reused after an upgrade.
 
 // noting is a store that notes the claim, and goes no further.

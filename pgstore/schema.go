@@ -20,7 +20,7 @@ var (
 	jobs string
 )
 
-// The schema is part of the format; see docs/format.md.
+// The schema is part of the format; see docs/reference/format.md.
 var schema = sqlstore.Schema{
 	Exists: `SELECT count(*) FROM pg_class WHERE relname = 'idemkit_format' AND pg_table_is_visible(oid)`,
 	Lock:   `SELECT pg_advisory_xact_lock(29665259344849268)`, // "idemkit" in ASCII

@@ -2,7 +2,7 @@ package sqlitestore
 
 import "github.com/idemkit/idemkit/internal/sqlstore"
 
-// The schema is part of the format; see docs/format.md.
+// The schema is part of the format; see docs/reference/format.md.
 var schema = sqlstore.Schema{
 	Exists: `SELECT count(*) FROM sqlite_schema WHERE name = 'idemkit_format'`,
 	Steps: []string{`

@@ -1,5 +1,5 @@
 // Package payload is the form of the bytes that core gives a store: responses,
-// results and steps, plain or sealed. All of it is format; see docs/format.md.
+// results and steps, plain or sealed. All of it is format; see docs/reference/format.md.
 package payload
 
 import (

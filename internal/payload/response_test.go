@@ -38,7 +38,7 @@ func decode(stored, fingerprint []byte) (wire.Response, error) {
 }
 
 func TestTheEncodingNeverChanges(t *testing.T) {
-	// Computed from docs/format.md, not by this package.
+	// Computed from docs/reference/format.md, not by this package.
 	const golden = "01c90103044c696e6b04016101620653657276657200045661727903064f726967696e7b7d2fdc6035"
 	stored := payload.EncodeResponse(created, fingerprint)
 	if got := hex.EncodeToString(stored); got != golden {
