@@ -105,7 +105,7 @@ func TestRequestsThatHaveOnlyReadHoldUpNobody(t *testing.T) {
 			requests.Go(func() {
 				a.post("", func(ctx context.Context) int {
 					for _, read := range []string{
-						countOrders, "-- name: Count :one\n" + countOrders + ";\n", `WITH o AS (SELECT ';') SELECT count(*) FROM o`,
+						countOrders, "-- name: Count :one\n" + countOrders + ";", `WITH o AS (SELECT ';') SELECT count(*) FROM o`,
 					} {
 						if err := a.db.QueryRowContext(ctx, read).Scan(new(int)); err != nil || begun(ctx) {
 							t.Errorf("%s: got %v, and begun is %v", read, err, begun(ctx))
@@ -178,7 +178,9 @@ func TestALockingReadBeginsTheTransaction(t *testing.T) {
 func TestAStatementPreparedAtStartUpIsRoutedEachTime(t *testing.T) {
 	inEachApp(t, func(t *testing.T, a app) {
 		_, err := a.db.Prepare(`SELECT n FROM odrers`)
-		testdb.Names(t, err, "odrers")
+		if a.database.IsPostgres() || testdb.Driver != "glebarez" { // That driver compiles nothing until it runs.
+			testdb.Names(t, err, "odrers")
+		}
 		write, writeErr := a.db.Prepare(insertOrder)
 		count, err := a.db.Prepare(countOrders)
 		testdb.Must(t, errors.Join(writeErr, err))

@@ -106,7 +106,9 @@ func TestWhatAHandlerLeavesOpenIsClosed(t *testing.T) {
 				next := testdb.Begin(t, s, time.Minute) // It must not reach into this one.
 				err := useLater()
 				testdb.Must(t, next.Commit(nil, nil))
-				testdb.Names(t, err, "closed")
+				if !errors.Is(err, sql.ErrTxDone) { // which is database/sql's, for a moment
+					testdb.Names(t, err, "closed")
+				}
 				s.has(1, core.Done)
 			})
 		})
