@@ -44,7 +44,7 @@ func openLogging(t *testing.T, db testdb.Database, logger *slog.Logger) (store t
 		t.Cleanup(func() { _ = pool.Close() })
 		store, err = pgstore.New(t.Context(), pool, pgstore.Options{Logger: logger})
 	} else {
-		store, err = sqlitestore.Open(string(db), sqlitestore.Options{Logger: logger})
+		store, err = testdb.OpenSQLite(string(db), sqlitestore.Options{Logger: logger})
 	}
 	testdb.Must(t, err)
 	t.Cleanup(func() { testdb.Must(t, store.Close()) })
