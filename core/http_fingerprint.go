@@ -16,7 +16,7 @@ import (
 )
 
 // Everything here decides which stored records match, so it is part of the
-// format; see docs/format.md.
+// format; see docs/reference/format.md.
 
 const (
 	// maxFormBytes is the largest URL-encoded body that net/http will parse.

@@ -1,6 +1,6 @@
 // Package canonical writes JSON in its RFC 8785 form, but with numbers as
 // written: the RFC would round them to float64, and so merge distinct 64-bit ids.
-// That form is part of the format; see docs/format.md.
+// That form is part of the format; see docs/reference/format.md.
 //
 // jsontext checks the text and handles its escapes. Only the ordering is ours,
 // because jsontext's takes thirty times the size of a large object in memory.
