@@ -108,9 +108,7 @@ func (s *Store) lendInTurn() {
 				if time.Since(start) > shareFor || start.Before(aloneUntil) || !s.turns.any() {
 					return nil
 				}
-				// This pragma would last for the next request too. Turning it off
-				// would forget the violations that it has deferred.
-				if deferred, err := s.writer.pragma("PRAGMA defer_foreign_keys"); deferred != 0 || err != nil {
+				if deferred, err := s.writer.defersForeignKeys(); deferred || err != nil {
 					return err
 				}
 				group = append(group, member{session: s.turns.next()})
@@ -138,11 +136,17 @@ func (w *writer) lend(m *member) error {
 	if _, err := w.exec("SAVEPOINT idemkit_request"); err != nil {
 		return err
 	}
-	state := connState{conn: w.conn}
+	state, used := connState{conn: w.conn}, false
 	w.gate.lentTo.Store(m.session)
 	decision := m.session.Host(w.conn, func(st sqltx.Statement) error {
-		if err := w.checkNotLost(); err != nil || !st.Text.ChangesConnection {
-			return err
+		if used { // Only an earlier statement of this request can have lost the transaction.
+			if err := w.checkNotLost(); err != nil {
+				return err
+			}
+		}
+		used = true
+		if !st.Text.ChangesConnection {
+			return nil
 		}
 		return state.save(st.Text)
 	})

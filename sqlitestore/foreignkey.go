@@ -9,6 +9,17 @@ import (
 	"github.com/idemkit/idemkit/internal/txctx"
 )
 
+// defersForeignKeys reports whether a request has turned that pragma on. No other
+// may then join its transaction: the pragma would last for the next request too,
+// and turning it off would forget the violations that it has deferred.
+func (w *writer) defersForeignKeys() (bool, error) {
+	if w.conn.KeepsWritesCompiled() { // It stops at the first sight of the pragma, which is slow to read.
+		return false, nil
+	}
+	on, err := w.pragma("PRAGMA defer_foreign_keys")
+	return on != 0, err
+}
+
 // findOrphan looks first in the tables that declare a deferred foreign key.
 const findOrphan = `WITH tables AS MATERIALIZED (SELECT name FROM sqlite_schema
 		WHERE type = 'table' AND sql LIKE '%references%' ORDER BY sql LIKE '%deferred%' DESC)

@@ -123,7 +123,7 @@ var errLost = errors.New("SQLite rolled the whole transaction back, after an int
 	"or a full disk in this request or one that shared its commit")
 
 // checkNotLost stops a handler whose next statement would commit by itself. It
-// comes before each one, and a prepared BEGIN is cheaper than Conn.InTransaction.
+// runs often, and a prepared BEGIN is cheaper than Conn.InTransaction.
 func (w *writer) checkNotLost() error {
 	if _, err := w.exec("BEGIN"); anydriver.Code(err) == codeError { // "within a transaction"
 		return nil

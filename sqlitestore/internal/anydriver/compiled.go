@@ -23,6 +23,9 @@ const (
 // the rows of one statement before it sends the next.
 func (c *Conn) KeepWritesCompiled() { c.compiled = map[string]Stmt{} }
 
+// KeepsWritesCompiled is true from [Conn.KeepWritesCompiled] until a statement may have set defer_foreign_keys.
+func (c *Conn) KeepsWritesCompiled() bool { return c.compiled != nil }
+
 // ExecContext implements [driver.ExecerContext].
 func (c *Conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (result driver.Result, err error) {
 	if stmt := c.compiledFor(ctx, query, args); stmt != nil {
