@@ -73,7 +73,9 @@ func anyUnfinished(job *core.Job[string, int64]) (bool, error) {
 }
 
 func (c *contender) finishNothing() error {
-	time.Sleep(1500 * time.Millisecond) // The store's first sweep, a second after it opens, is not to count.
+	// The store's sweep is not to count. It runs each second, and Finish each half. If they
+	// met, the pool would open a second connection, whose cache the sweep would have to fill.
+	time.Sleep(1250 * time.Millisecond)
 	before, stop := proc.BytesRead(os.Getpid()), c.startFinish()
 	time.Sleep(c.idle)
 	fmt.Println(proc.BytesRead(os.Getpid()) - before)
