@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/idemkit/idemkit/internal/contexts"
 	"github.com/idemkit/idemkit/internal/txctx"
 )
 
@@ -51,6 +52,9 @@ var (
 	ErrTxTimeout = errors.New("idemkit: the request's transaction outlasted Config.TxTimeout and was rolled back; " +
 		"make slow calls before core.Tx or the first write, and pass the request's context to every write: " +
 		"one with no context cannot join the transaction, and may be waiting for it")
+	// ErrCommitRejected marks a commit that the database refused because of the app's
+	// own writes, so that the same writes would be refused again.
+	ErrCommitRejected = errors.New("a deferred constraint failed at the commit")
 
 	errNotAtomic = errors.New("idemkit: core.Tx needs an engine with Config.Atomic set")
 	errTxEnded   = errors.New("idemkit: the transaction is over: use core.Tx only " +
@@ -106,7 +110,7 @@ func (h handle) PrepareContext(ctx context.Context, query string) (*sql.Stmt, er
 
 func (h handle) check(ctx context.Context) context.Context {
 	if !h.t.isOpen() {
-		return txctx.Failing(errTxEnded)
+		return contexts.Failing(errTxEnded)
 	}
 	return ctx
 }

@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/idemkit/idemkit/internal/crashpoint"
 	"github.com/idemkit/idemkit/internal/ownertoken"
 	"github.com/idemkit/idemkit/internal/payload"
+	"github.com/idemkit/idemkit/internal/testhook"
 )
 
 // attempt is one try at a key: the state machine. A request (http.go), [Do] and
@@ -28,8 +28,7 @@ type attempt struct {
 	work     // its context, and its own transaction
 	engine   *Engine
 	detached context.Context // without cancellation, for the store
-	// caller is the HTTP request that this is, if it is one.
-	caller context.Context
+	request  *request        // nil for Do and jobs
 
 	// job is set for an attempt at a [Job].
 	job *jobAttempt
@@ -155,7 +154,7 @@ func (a *attempt) run(claim Claim) verdict {
 		return a.cannotClaim(err)
 	}
 	a.event.Outcome, a.event.Resumed = Ran, claim.Replaces != 0
-	crashpoint.Reach(crashpoint.AfterClaim)
+	testhook.Reach(testhook.AfterClaim)
 	return verdictRun
 }
 
@@ -222,7 +221,7 @@ func (a *attempt) commit(plain []byte) error {
 	a.close()
 	defer a.timeStore(time.Now())
 	stored := a.engine.ring.Seal(plain, a.claim.ID.place(), a.claim.Fingerprint[:])
-	crashpoint.Reach(crashpoint.BeforeCommit)
+	testhook.Reach(testhook.BeforeCommit)
 	switch {
 	case !a.keyed:
 		return a.tx.commitWithoutRecord()
@@ -237,7 +236,7 @@ func (a *attempt) commit(plain []byte) error {
 		}
 	}
 	a.held = false
-	crashpoint.Reach(crashpoint.AfterCommit)
+	testhook.Reach(testhook.AfterCommit)
 	if a.event.Outcome == Ran && a.event.Resumed {
 		a.event.Outcome = TakenOver
 	}

@@ -8,7 +8,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/idemkit/idemkit/internal/payload"
-	"github.com/idemkit/idemkit/internal/txctx"
 )
 
 const maxCallKey = 255 // characters
@@ -44,7 +43,7 @@ func storeError(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable,
 
 // commitError is storeError, unless calling again would only meet the same refusal.
 func commitError(cause error) error {
-	if errors.Is(cause, txctx.ErrCommitRejected) {
+	if errors.Is(cause, ErrCommitRejected) {
 		return cause
 	}
 	return storeError(cause)

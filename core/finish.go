@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/internal/ownertoken"
-	"github.com/idemkit/idemkit/internal/txctx"
+	"github.com/idemkit/idemkit/internal/testhook"
 )
 
 const (
@@ -36,7 +36,7 @@ func (e *Engine) Finish(ctx context.Context) error {
 		return fmt.Errorf("idemkit: %w", err)
 	}
 	e.finishHasRun.Store(true)
-	if txctx.FinishesNow(ctx) {
+	if testhook.FinishesNow(ctx) {
 		return e.finishNow(ctx)
 	}
 

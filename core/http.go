@@ -2,7 +2,6 @@ package core
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -70,8 +69,7 @@ func (m *marked) End() { m.close() }
 // servedBy returns the request whose handler ctx belongs to, while that runs.
 func servedBy(ctx context.Context) *request {
 	if w := workFrom(ctx); w != nil && !w.attempt.ended.Load() {
-		r, _ := w.attempt.caller.(*request)
-		return r
+		return w.attempt.request
 	}
 	return nil
 }
@@ -87,7 +85,7 @@ func (e *Engine) serve(x wire.Exchange) bool {
 	keyLines := x.Header(policy.Header)
 	r := &request{policy: policy, x: x, keyLine: first(keyLines)}
 	r.enter(x.Context(), e)
-	r.caller, r.keyed = r, policy.keyed(x.Method(), len(keyLines) > 0)
+	r.request, r.keyed = r, policy.keyed(x.Method(), len(keyLines) > 0)
 	r.showToWatch()
 	x.Attach(&r.work)
 	defer func() {
@@ -166,16 +164,15 @@ func (r *request) runHandler() {
 	default:
 		r.handlerCtx = r.detached
 	}
-	returned := false
+	var out wire.Output
+	var delivered *wire.Output // nil after a panic
 	defer func() {
 		r.handlerReturned()
-		failed := r.rollBack() != nil || !returned
-		r.abort(failed && r.policy.storesFailures())
+		r.settle(delivered)
 	}()
-	var out wire.Output
 	r.runApp(func() { out = r.x.Run(r.handlerCtx, r.body.forHandler(), (*capture)(r)) })
 	r.deliver(out)
-	returned = true
+	delivered = &out
 }
 
 // handlerReturned comes before the last write, which a transaction that the
@@ -219,7 +216,7 @@ func (r *request) deliver(out wire.Output) {
 			r.runAfterCommit(out)
 		}
 	case wire.GaveUp:
-		r.abort(true)
+		r.gaveUp()
 		r.awaitOuterTimeout()
 	case wire.Detached:
 		r.detach()
@@ -235,63 +232,6 @@ func (r *request) runAfterCommit(out wire.Output) {
 	if out.Status < 400 && !r.discarded.Load() {
 		r.tx.runAfterCommit()
 	}
-}
-
-// conclude makes the handler's work final before the client sees a byte of it.
-// A nil response is one that cannot be kept. It returns the answer to give
-// instead, if the transaction failed.
-func (r *request) conclude(out wire.Output, response *wire.Response) *Problem {
-	if r.event.Err = r.steps.unreadable(); r.event.Err != nil {
-		r.abort(true)
-		return storeUnavailable
-	}
-	keepsWrites := r.tx.used() && out.Status < 400 && !r.discarded.Load()
-	if !keepsWrites {
-		if err := r.rollBack(); err != nil {
-			return r.fail(commitFailed, err)
-		}
-		if !r.stores(out) {
-			r.abort(false)
-			return nil
-		}
-	}
-	var plain []byte
-	if r.keyed && response != nil && out.Status >= 200 && out.Status <= 999 {
-		plain = payload.EncodeResponseIn(out.Frame, *response, r.claim.Fingerprint[:])
-	}
-	if err := r.commit(plain); err != nil {
-		return r.fail(commitProblem(err), err)
-	}
-	return nil
-}
-
-// stores reports whether out makes the key done.
-func (r *request) stores(out wire.Output) bool {
-	return r.keyed && !out.Miss && !r.nested.Load() && !r.discarded.Load() &&
-		(out.Status < 400 || r.mayStoreFailure(out.Status)) && r.policy.ShouldStore(out.Status)
-}
-
-// mayStoreFailure reports false if storing this status would hide work that has
-// begun: the steps that remain could never run, and nobody would learn of a job's result.
-func (r *request) mayStoreFailure(status int) bool {
-	if status >= 500 && r.steps.began() || r.mayOweJob() {
-		return false
-	}
-	if halfDone, reached := r.steps.progress(); halfDone && !reached || r.policy.ShouldStore(status) && r.missedJob() {
-		r.engine.config.Logger.Error("idemkit: a retry failed before it reached the steps or the job that its key has begun, so its response is not stored",
-			"fix", "move checks whose answer can change into a step; see what the key has done with `idemkit show`",
-			"status", status, r.claim.ID.attr())
-		return false
-	}
-	return true
-}
-
-var errResponseTooLarge = errors.New("the response is past Config.MaxResponseBytes, or its stream failed")
-
-func (r *request) fail(problem *Problem, err error) *Problem {
-	r.abort(r.policy.storesFailures())
-	r.notCommitted(err)
-	return problem
 }
 
 // awaitOuterTimeout lets a timeout outside us notice its deadline. The handler's

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/idemkit/idemkit/internal/txctx"
 	"github.com/idemkit/idemkit/internal/wire"
 )
 
@@ -52,7 +51,7 @@ var (
 
 // commitProblem is the answer for a commit that failed with err.
 func commitProblem(err error) *Problem {
-	if errors.Is(err, txctx.ErrCommitRejected) {
+	if errors.Is(err, ErrCommitRejected) {
 		return commitRejected
 	}
 	return commitFailed

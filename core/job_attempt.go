@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/internal/payload"
-	"github.com/idemkit/idemkit/internal/txctx"
+	"github.com/idemkit/idemkit/internal/testhook"
 )
 
 // This file is what a job adds to an [attempt]: an input, and a [Schedule].
@@ -183,7 +183,7 @@ func (a *attempt) runJob() (result []byte, err error) {
 	a.close()
 	switch {
 	case a.steps.stopped():
-		return nil, txctx.ErrStopped
+		return nil, testhook.ErrStopped
 	case a.event.HandlerErr != nil:
 		return nil, a.event.HandlerErr
 	case a.steps.unreadable() != nil:

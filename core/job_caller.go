@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/internal/payload"
-	"github.com/idemkit/idemkit/internal/txctx"
+	"github.com/idemkit/idemkit/internal/testhook"
 )
 
 // This file is [Job.Run] from its caller's side.
@@ -63,7 +63,7 @@ func (j *job) runAsStep(ctx context.Context, input []byte, fn jobFunc) (result [
 		err = j.runOrReplay(j.newAttempt(ctx, input, fn), b, &note)
 	}
 	switch {
-	case errors.Is(err, txctx.ErrStopped), err == nil && txctx.StopsAfter(caller.detached, j.name):
+	case errors.Is(err, testhook.ErrStopped), err == nil && testhook.StopsAfter(caller.detached, j.name):
 		return nil, j.wrap(caller.stop())
 	case err != nil:
 		return nil, err
@@ -95,8 +95,7 @@ func (a *attempt) findJob(name string) (b bid, note jobNote, err error) {
 // scope returns the hash of a's caller, under which a purge finds that caller's
 // jobs. A request with no key has not been asked for its scope before.
 func (a *attempt) scope() (ScopeHash, error) {
-	r, isRequest := a.caller.(*request)
-	if a.keyed || !isRequest {
+	if a.keyed || a.request == nil {
 		return a.claim.ID.Scope, nil
 	}
 	a.steps.mu.Lock() // keeps the request from ending, and the router from reusing it
@@ -104,7 +103,7 @@ func (a *attempt) scope() (ScopeHash, error) {
 	if a.steps.closed != nil {
 		return ScopeHash{}, a.steps.closed
 	}
-	return HashScope(r.x.Scope()), nil
+	return HashScope(a.request.x.Scope()), nil
 }
 
 // runOrReplay makes an attempt at the job unless it has ended, and brings note up to date.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/internal/payload"
-	"github.com/idemkit/idemkit/internal/txctx"
 )
 
 // This file is what an engine tells the operator: log lines, and each attempt's event.
@@ -50,7 +49,7 @@ func (a *attempt) unreadable(err error) verdict {
 func (a *attempt) notCommitted(err error) {
 	a.event.Outcome, a.event.Err = SaveFailed, err
 	fix := fixTheCause + "; the client can retry"
-	if errors.Is(err, txctx.ErrCommitRejected) {
+	if errors.Is(err, ErrCommitRejected) {
 		fix = "have the handler check its writes against that constraint, or make it immediate; a retry will fail in the same way"
 	}
 	a.engine.fault("a request's transaction did not commit", fix, a.claim.ID, err)

@@ -9,9 +9,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/idemkit/idemkit/internal/crashpoint"
 	"github.com/idemkit/idemkit/internal/payload"
-	"github.com/idemkit/idemkit/internal/txctx"
+	"github.com/idemkit/idemkit/internal/testhook"
 )
 
 const (
@@ -87,8 +86,8 @@ func Step[T any](ctx context.Context, name string, fn func(ctx context.Context, 
 	}
 	finished = true
 	a.steps.confirm()
-	crashpoint.Reach(crashpoint.AfterStep)
-	if txctx.StopsAfter(a.detached, name) {
+	testhook.Reach(testhook.AfterStep)
+	if testhook.StopsAfter(a.detached, name) {
 		return zero, stepError(name, a.stop())
 	}
 	step.tx.runAfterCommit()
@@ -282,14 +281,14 @@ func (s *steps) progress() (halfDone, reached bool) {
 // stop ends the attempt as a user's test has asked.
 func (a *attempt) stop() error {
 	a.discarded.Store(true)
-	a.steps.close(txctx.ErrStopped)
-	return txctx.ErrStopped
+	a.steps.close(testhook.ErrStopped)
+	return testhook.ErrStopped
 }
 
 func (s *steps) stopped() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return errors.Is(s.closed, txctx.ErrStopped)
+	return errors.Is(s.closed, testhook.ErrStopped)
 }
 
 func (s *steps) close(why error) {

@@ -1,6 +1,9 @@
 package pgstore
 
 import (
+	"cmp"
+	"context"
+	"database/sql"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -105,4 +108,26 @@ func whileBusy(patience time.Duration, try func() groupcommit.Result) groupcommi
 		pause = min(2*pause, 100*time.Millisecond)
 	}
 	return result
+}
+
+// applyInTransaction makes the store's writes inside a handler's transaction. It
+// fails if the handler has ended that transaction.
+func (s *Store) applyInTransaction(ctx context.Context, conn *sql.Conn, writes []groupcommit.Write) error {
+	var args arguments
+	for i := range writes {
+		if err := s.knows(writes[i].Kind); err != nil {
+			return err
+		}
+		args.add(&writes[i])
+	}
+	result := whileBusy(lockWait, func() groupcommit.Result {
+		var o sql.Null[outcome]
+		err := conn.QueryRowContext(ctx, `SELECT CASE WHEN current_setting('idemkit.open', true) = 'on'
+			THEN coalesce((SELECT min(outcome) FROM `+s.functionFor(&args)+`($1, $2) WHERE outcome <> 'ok'), 'ok') END`, args.list(), args.data).Scan(&o)
+		if err != nil || !o.Valid {
+			return groupcommit.Result{Err: cmp.Or(err, errEndedByHandler)}
+		}
+		return o.V.result(core.Record{})
+	})
+	return result.Err
 }

@@ -129,28 +129,12 @@ func (s *Store) commit(ctx context.Context, conn *sql.Conn, writes []groupcommit
 	if _, err := conn.ExecContext(ctx, s.restore); err != nil {
 		// A trigger may raise any code. These classes are of the connection, the transaction or the server.
 		if code := sqlstore.SQLState(err); len(code) == 5 && !slices.Contains([]string{"08", "25", "40", "53", "55", "57", "58", "XX"}, code[:2]) {
-			return fmt.Errorf("%w: %w", txctx.ErrCommitRejected, err)
+			return fmt.Errorf("%w: %w", core.ErrCommitRejected, err)
 		}
 		return err
 	}
-	var args arguments
-	for i := range writes {
-		if err := s.knows(writes[i].Kind); err != nil {
-			return err
-		}
-		args.add(&writes[i])
-	}
-	result := whileBusy(lockWait, func() groupcommit.Result {
-		var o sql.Null[outcome]
-		err := conn.QueryRowContext(ctx, `SELECT CASE WHEN current_setting('idemkit.open', true) = 'on'
-			THEN coalesce((SELECT min(outcome) FROM `+s.functionFor(&args)+`($1, $2) WHERE outcome <> 'ok'), 'ok') END`, args.list(), args.data).Scan(&o)
-		if err != nil || !o.Valid {
-			return groupcommit.Result{Err: cmp.Or(err, errEndedByHandler)}
-		}
-		return o.V.result(core.Record{})
-	})
-	if result.Err != nil {
-		return result.Err
+	if err := s.applyInTransaction(ctx, conn, writes); err != nil {
+		return err
 	}
 	_, err := conn.ExecContext(ctx, "COMMIT")
 	return err

@@ -17,10 +17,10 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/crashpoint"
 	"github.com/idemkit/idemkit/internal/groupcommit"
 	"github.com/idemkit/idemkit/internal/sqlstore"
 	"github.com/idemkit/idemkit/internal/sqltx"
+	"github.com/idemkit/idemkit/internal/testhook"
 )
 
 // Options configures [New]. The zero value suits a server.
@@ -153,7 +153,7 @@ func (s *Store) sweep() (swept sqlstore.Swept, err error) {
 		removedAny = true
 	}
 	if removedAny {
-		crashpoint.Reach(crashpoint.InSweep)
+		testhook.Reach(testhook.InSweep)
 	}
 	swept.Held = time.Since(start)
 	return swept, rows.Err()

@@ -12,7 +12,6 @@ import (
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/groupcommit"
 	"github.com/idemkit/idemkit/internal/sqltx"
-	"github.com/idemkit/idemkit/internal/txctx"
 )
 
 const (
@@ -116,7 +115,7 @@ func (s *Store) lendInTurn() {
 		})
 		if err != nil && len(group) > 1 {
 			aloneUntil = time.Now().Add(aloneFor)
-			if errors.Is(err, txctx.ErrCommitRejected) { // Nobody knows whose write it was, so each may retry.
+			if errors.Is(err, core.ErrCommitRejected) { // Nobody knows whose write it was, so each may retry.
 				err = errors.New("a commit shared by several requests failed: " + err.Error())
 			}
 		}

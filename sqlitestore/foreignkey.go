@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/idemkit/idemkit/internal/txctx"
+	"github.com/idemkit/idemkit/core"
 )
 
 // defersForeignKeys reports whether a request has turned that pragma on. No other
@@ -38,5 +38,5 @@ func (w *writer) explainRejection(err error) error {
 			err = fmt.Errorf("a row of %q refers to a missing row of %q: %w", names[0], names[1], err)
 		}
 	}
-	return fmt.Errorf("%w: %w", txctx.ErrCommitRejected, err)
+	return fmt.Errorf("%w: %w", core.ErrCommitRejected, err)
 }

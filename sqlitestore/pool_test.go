@@ -10,7 +10,6 @@ import (
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
-	"github.com/idemkit/idemkit/internal/txctx"
 )
 
 func TestAnIDIsReturnedOnlyIfItsRowCommits(t *testing.T) {
@@ -46,7 +45,7 @@ func TestACommitThatAForeignKeyRejectsNamesItsTables(t *testing.T) {
 	testdb.Exec(t, tx, `INSERT INTO sales VALUES (404)`)
 	err := tx.Commit(nil, nil)
 	testdb.Names(t, err, `a row of "sales" refers to a missing row of "shops"`)
-	if !errors.Is(err, txctx.ErrCommitRejected) {
+	if !errors.Is(err, core.ErrCommitRejected) {
 		t.Errorf("%v is not marked as a rejection", err)
 	}
 	testdb.Finish(t, store, testdb.NewClaim("next"), nil)

@@ -4,9 +4,9 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/crashpoint"
 	"github.com/idemkit/idemkit/internal/ownertoken"
 	"github.com/idemkit/idemkit/internal/sqlstore"
+	"github.com/idemkit/idemkit/internal/testhook"
 )
 
 // A record's id is close to its expiry, so the expired ones are at the front.
@@ -44,7 +44,7 @@ func (s *Store) sweep() (swept sqlstore.Swept, err error) {
 				swept.Add(r.id, r.halfDone)
 			}
 		}
-		crashpoint.Reach(crashpoint.InSweep)
+		testhook.Reach(testhook.InSweep)
 		return nil
 	})
 	swept.Held = time.Since(start)

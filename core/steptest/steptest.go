@@ -8,11 +8,11 @@ import (
 	"context"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/txctx"
+	"github.com/idemkit/idemkit/internal/testhook"
 )
 
 // ErrStopped is what [core.Step] returns once an attempt has been stopped.
-var ErrStopped = txctx.ErrStopped
+var ErrStopped = testhook.ErrStopped
 
 // StopAfter returns a context under which a request or [core.Do] ends as if its
 // process had died just after saving the step of that name. That step and every
@@ -20,12 +20,14 @@ var ErrStopped = txctx.ErrStopped
 // The next attempt with the same key resumes at once.
 //
 // A step inside a [core.Job] stops both the job and its caller, and the job is owed.
-func StopAfter(ctx context.Context, name string) context.Context { return txctx.StopAfter(ctx, name) }
+func StopAfter(ctx context.Context, name string) context.Context {
+	return testhook.StopAfter(ctx, name)
+}
 
 // Finish is [core.Engine.Finish] for a test. It makes one attempt at each of the
 // engine's unfinished jobs, whatever wait is left, and at the jobs that those
 // queue. It runs them one after another on the calling goroutine, skips the parked
 // ones, and returns the errors of those that failed. ctx may come from [StopAfter].
 func Finish(ctx context.Context, engine *core.Engine) error {
-	return engine.Finish(txctx.FinishNow(ctx))
+	return engine.Finish(testhook.FinishNow(ctx))
 }

@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/crashpoint"
+	"github.com/idemkit/idemkit/internal/testhook"
 )
 
 // Schema is one database's form of the format.
@@ -93,7 +93,7 @@ func (s Schema) Migrate(ctx context.Context, db *sql.DB) error {
 		if _, err := tx.ExecContext(ctx, s.Steps[format]+stamp); err != nil {
 			return fmt.Errorf("migrate to format %d: %w", format+1, err)
 		}
-		crashpoint.Reach(crashpoint.InMigration)
+		testhook.Reach(testhook.InMigration)
 	}
 	for _, addition := range []Addition{s.ForSteps, s.ForJobs} {
 		added, err := addition.IsIn(ctx, tx)
@@ -106,7 +106,7 @@ func (s Schema) Migrate(ctx context.Context, db *sql.DB) error {
 		if _, err := tx.ExecContext(ctx, addition.SQL); err != nil {
 			return fmt.Errorf("add to format %d: %w", format, err)
 		}
-		crashpoint.Reach(crashpoint.InMigration)
+		testhook.Reach(testhook.InMigration)
 	}
 	return tx.Commit()
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/contexts"
 	"github.com/idemkit/idemkit/internal/txctx"
 )
 
@@ -78,7 +79,7 @@ func (s *Session) QueryContext(ctx context.Context, query string, args ...any) (
 func (s *Session) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
 	tx, err := s.sqlTx()
 	if err != nil {
-		return s.lender.direct.QueryRowContext(txctx.Failing(err), query)
+		return s.lender.direct.QueryRowContext(contexts.Failing(err), query)
 	}
 	return tx.QueryRowContext(ctx, query, args...)
 }

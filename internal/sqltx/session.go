@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/contexts"
 	"github.com/idemkit/idemkit/internal/groupcommit"
 	"github.com/idemkit/idemkit/internal/sqlstore"
 	"github.com/idemkit/idemkit/internal/txctx"
@@ -245,7 +246,7 @@ func (s *Session) driverContext(ctx context.Context, withDeadline bool) context.
 		limit, cancel = context.WithDeadline(limit, deadline)
 		_ = cancel // Rows outlive this call; the end of the session releases it.
 	}
-	return txctx.Rejoin(limit, ctx)
+	return contexts.Rejoin(limit, ctx)
 }
 
 // deadline returns that of ctx if it comes before the session's limit, or zero.

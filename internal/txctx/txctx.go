@@ -6,7 +6,6 @@ package txctx
 import (
 	"context"
 	"database/sql"
-	"errors"
 )
 
 // Key finds the [Work] of a context. It is a string because gin's and fiber's
@@ -67,10 +66,6 @@ const (
 	RolledBack
 )
 
-// ErrCommitRejected marks a commit that the database refused because of the app's
-// own writes, so that the same writes would be refused again.
-var ErrCommitRejected = errors.New("a deferred constraint failed at the commit")
-
 // From returns the work that ctx belongs to, or nil.
 func From(ctx context.Context) Work {
 	work, _ := ctx.Value(Key).(Work)
@@ -101,22 +96,4 @@ func Outside(ctx context.Context) context.Context {
 func IsOutside(ctx context.Context) bool {
 	mark, ok := ctx.Value(outsideKey{}).(outside)
 	return ok && mark.of == From(ctx)
-}
-
-// Rejoin returns a context with the cancellation of outer, and the values of
-// inner before those of outer.
-func Rejoin(outer, inner context.Context) context.Context {
-	return rejoined{outer, context.WithoutCancel(inner)}
-}
-
-type rejoined struct {
-	context.Context
-	inner context.Context
-}
-
-func (r rejoined) Value(key any) any {
-	if v := r.inner.Value(key); v != nil {
-		return v
-	}
-	return r.Context.Value(key)
 }

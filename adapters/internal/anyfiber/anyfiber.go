@@ -13,6 +13,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/idemkit/idemkit/internal/contexts"
 	"github.com/idemkit/idemkit/internal/txctx"
 	"github.com/idemkit/idemkit/internal/wire"
 )
@@ -120,7 +121,7 @@ func (x *exchange[C]) Run(ctx context.Context, body *io.SectionReader, capture w
 		}
 		outer := x.attached
 		if inner := a.Context(c); inner != ctx {
-			outer = txctx.Rejoin(outer, inner)
+			outer = contexts.Rejoin(outer, inner)
 		}
 		a.SetContext(c, outer)
 	}()

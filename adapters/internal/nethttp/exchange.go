@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/idemkit/idemkit/internal/txctx"
+	"github.com/idemkit/idemkit/internal/contexts"
 	"github.com/idemkit/idemkit/internal/wire"
 )
 
@@ -111,7 +111,7 @@ func (x *Exchange) EndsContext() bool { return x.Request.Context().Done() != nil
 // Rejoin is Leave for a router that hands the request back to outer middleware.
 func (x *Exchange) Rejoin(inner *http.Request) *http.Request {
 	x.Leave(inner)
-	return inner.WithContext(txctx.Rejoin(x.attached, inner.Context()))
+	return inner.WithContext(contexts.Rejoin(x.attached, inner.Context()))
 }
 
 // send leaves the framing to the server, because outer middleware may yet

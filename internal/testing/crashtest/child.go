@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/idemkit/idemkit/internal/crashpoint"
+	"github.com/idemkit/idemkit/internal/testhook"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 	"github.com/idemkit/idemkit/pgstore"
 	"github.com/idemkit/idemkit/sqlitestore"
@@ -27,7 +27,7 @@ type role struct {
 	DB                                testdb.Database
 	Lease                             time.Duration
 	Atomic, RefuseAbandoned, SkipSync bool
-	DieAt                             crashpoint.Point
+	DieAt                             testhook.Point
 	// Provider, if set, is the URL at which each request charges a card, as a checkout.
 	Provider     string
 	WithoutSteps bool
@@ -69,7 +69,7 @@ func ownRole() (r role, isChild bool) {
 }
 
 func (r role) open() testdb.Store {
-	crashpoint.Hook = func(p crashpoint.Point) {
+	testhook.Hook = func(p testhook.Point) {
 		if p == r.DieAt {
 			must(syscall.Kill(os.Getpid(), syscall.SIGKILL))
 			select {}

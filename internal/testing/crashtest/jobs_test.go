@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/idemkit/idemkit/internal/crashpoint"
+	"github.com/idemkit/idemkit/internal/testhook"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
@@ -38,7 +38,7 @@ func TestRandomKillsLeaveJobsHalfDoneWithoutFinish(t *testing.T) {
 func TestTheNextProcessFinishesAJobAfterAKillAtEachPoint(t *testing.T) {
 	skipIfShort(t)
 	t.Parallel()
-	for _, point := range []crashpoint.Point{crashpoint.InWritingStep, crashpoint.AfterStep, crashpoint.InCallingStep, crashpoint.InHandler} {
+	for _, point := range []testhook.Point{testhook.InWritingStep, testhook.AfterStep, testhook.InCallingStep, testhook.InHandler} {
 		t.Run(string(point), func(t *testing.T) {
 			testdb.Each(t, func(t *testing.T, db testdb.Database) {
 				prepare(t, db)

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/crashpoint"
+	"github.com/idemkit/idemkit/internal/testhook"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
@@ -24,13 +24,13 @@ func TestARetryAfterAKillAtEachPoint(t *testing.T) {
 		retry string
 		rows  int
 	}{
-		{role{Atomic: true, DieAt: crashpoint.AfterClaim}, rerun, 1},
-		{role{Atomic: true, DieAt: crashpoint.InHandler}, rerun, 1},
-		{role{Atomic: true, DieAt: crashpoint.BeforeCommit}, rerun, 1},
-		{role{Atomic: true, DieAt: crashpoint.AfterCommit}, replay, 1},
-		{role{DieAt: crashpoint.BeforeCommit}, rerun, 2}, // what atomic mode is for
-		{role{DieAt: crashpoint.AfterCommit}, replay, 1},
-		{role{RefuseAbandoned: true, DieAt: crashpoint.BeforeCommit}, refused, 1},
+		{role{Atomic: true, DieAt: testhook.AfterClaim}, rerun, 1},
+		{role{Atomic: true, DieAt: testhook.InHandler}, rerun, 1},
+		{role{Atomic: true, DieAt: testhook.BeforeCommit}, rerun, 1},
+		{role{Atomic: true, DieAt: testhook.AfterCommit}, replay, 1},
+		{role{DieAt: testhook.BeforeCommit}, rerun, 2}, // what atomic mode is for
+		{role{DieAt: testhook.AfterCommit}, replay, 1},
+		{role{RefuseAbandoned: true, DieAt: testhook.BeforeCommit}, refused, 1},
 	} {
 		t.Run(fmt.Sprintf("%s atomic=%t refuse=%t", c.role.DieAt, c.role.Atomic, c.role.RefuseAbandoned), func(t *testing.T) {
 			testdb.Each(t, func(t *testing.T, db testdb.Database) {
@@ -50,11 +50,11 @@ func TestARetryAfterAKillAtEachPoint(t *testing.T) {
 func TestACheckoutResumesAfterAKillAtEachPoint(t *testing.T) {
 	skipIfShort(t)
 	t.Parallel()
-	for point, calls := range map[crashpoint.Point]int{
-		crashpoint.InWritingStep: 1,
-		crashpoint.AfterStep:     1,
-		crashpoint.InCallingStep: 2, // with one downstream key
-		crashpoint.BeforeCommit:  1,
+	for point, calls := range map[testhook.Point]int{
+		testhook.InWritingStep: 1,
+		testhook.AfterStep:     1,
+		testhook.InCallingStep: 2, // with one downstream key
+		testhook.BeforeCommit:  1,
 	} {
 		t.Run(string(point), func(t *testing.T) {
 			testdb.Each(t, func(t *testing.T, db testdb.Database) {
@@ -105,7 +105,7 @@ func retryAfterDeath(t *testing.T, r role) answer {
 
 func TestAKillInAMigrationLeavesADatabaseThatOpens(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db testdb.Database) {
-		start(t, role{DB: db, DieAt: crashpoint.InMigration}, nil).killed()
+		start(t, role{DB: db, DieAt: testhook.InMigration}, nil).killed()
 		prepare(t, db)
 		p := listen(t)
 		start(t, role{DB: db, Atomic: true}, p.file).ready()
@@ -130,7 +130,7 @@ func TestAKillInASweepLosesNoLiveRecord(t *testing.T) {
 		testdb.Exec(t, store.DB(), expire)
 		testdb.Must(t, store.Close())
 
-		start(t, role{DB: db, DieAt: crashpoint.InSweep}, listen(t).file).killed()
+		start(t, role{DB: db, DieAt: testhook.InSweep}, listen(t).file).killed()
 		rowsOf(t, db, orders)
 		store = db.Open(t)
 		testdb.Eventually(t, "the next sweep ends the job", func() bool {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/idemkit/idemkit/adapters/idemhttp"
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/crashpoint"
+	"github.com/idemkit/idemkit/internal/testhook"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
@@ -89,7 +89,7 @@ func respond(w http.ResponseWriter, body string, err error) {
 	case err != nil:
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 	default:
-		crashpoint.Reach(crashpoint.InHandler)
+		testhook.Reach(testhook.InHandler)
 		w.WriteHeader(http.StatusCreated)
 		_, _ = io.WriteString(w, body)
 	}
@@ -105,14 +105,14 @@ func (s shop) reserveAndCharge(ctx context.Context, order string) (bothReceipts 
 	}
 	hold, err := step(ctx, "reserve", func(ctx context.Context, _ string) (string, error) {
 		receipt := rand.Text()
-		defer crashpoint.Reach(crashpoint.InWritingStep)
+		defer testhook.Reach(testhook.InWritingStep)
 		return receipt, insert(ctx, reservations, order, receipt)
 	})
 	if err != nil {
 		return "", err
 	}
 	payment, err := step(ctx, "charge", func(ctx context.Context, key string) (string, error) {
-		defer crashpoint.Reach(crashpoint.InCallingStep)
+		defer testhook.Reach(testhook.InCallingStep)
 		return charge(ctx, s.Provider, key, order)
 	})
 	return fmt.Sprint(" ", hold, " ", payment), err

@@ -1,4 +1,4 @@
-package txctx
+package testhook
 
 import (
 	"context"
@@ -20,3 +20,13 @@ func StopsAfter(ctx context.Context, step string) bool {
 	name, _ := ctx.Value(stopKey{}).(string)
 	return name == step
 }
+
+type finishNowKey struct{}
+
+// FinishNow asks Engine.Finish, for a user's test, to try each job once and return.
+func FinishNow(ctx context.Context) context.Context {
+	return context.WithValue(ctx, finishNowKey{}, true)
+}
+
+// FinishesNow reports whether ctx asks for that.
+func FinishesNow(ctx context.Context) bool { return ctx.Value(finishNowKey{}) != nil }

@@ -1,5 +1,6 @@
-// Package crashpoint names the moments at which the crash test kills a process.
-package crashpoint
+// Package testhook is what tests use to stop the product at an exact place: the
+// moments at which the crash test kills a process, and the hooks of core/steptest.
+package testhook
 
 // Point is a moment between two actions that a crash must not tear apart.
 type Point string
