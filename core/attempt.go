@@ -160,6 +160,9 @@ func (a *attempt) run(claim Claim) verdict {
 
 // replay judges a done record.
 func (a *attempt) replay(b bid, record Record) (v verdict, content []byte) {
+	if record.Cancelled && record.Fingerprint == [32]byte{} { // withdrawn
+		return verdictCancelled, nil
+	}
 	if len(record.Response) > 0 { // Opening comes first: it also vouches for the stored fingerprint.
 		var err error
 		if content, err = a.open(record.Response, b.kind, record.Fingerprint, record.Fingerprint[:]); err != nil {
@@ -171,7 +174,7 @@ func (a *attempt) replay(b bid, record Record) (v verdict, content []byte) {
 	if v, same := a.compare(b, record); !same {
 		return v, nil
 	}
-	if ownertoken.IsRevoked(record.Owner) {
+	if record.Cancelled || record.Owner < 0 {
 		return verdictCancelled, nil
 	}
 	if len(record.Response) == 0 {

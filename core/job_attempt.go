@@ -247,13 +247,15 @@ func (a *attempt) withdraw() {
 
 // encodeJobSeed returns what a job's record keeps in place of a plain seed.
 func (e *Engine) encodeJobSeed(id ID, seed payload.StepSeed, input []byte) []byte {
-	return seed.EncodeWithInput(id.Scope, id.Key, e.seal(id, payload.Input, input, seed.InputBinding()))
+	return payload.Opening{Seed: seed, Input: e.seal(id, payload.Input, input, seed.InputBinding())}.Encode(id.place())
 }
 
 func (e *Engine) decodeJobSeed(id ID, fingerprint [32]byte, stored []byte) (seed payload.StepSeed, input []byte, err error) {
-	if seed, input, err = payload.DecodeSeedWithInput(stored, id.Scope, id.Key); err != nil {
+	opening, err := payload.DecodeOpening(stored, id.place())
+	if err != nil {
 		return seed, nil, err
 	}
+	seed, input = opening.Seed, opening.Input
 	input, err = e.ring.Open(input, payload.Input, payload.IsKeyed(fingerprint), id.place(), seed.InputBinding())
 	return seed, input, err
 }

@@ -56,6 +56,11 @@ type Schedule struct {
 	Backoff time.Duration
 	// Attempts counts those that have started.
 	Attempts int
+	// Crashes counts the latest attempts in a row that have not come to an end: the
+	// one that is running, and those that died with their process.
+	Crashes int
+	// Reason says why it is parked. It holds a payload's bytes, which may be sealed.
+	Reason string
 }
 
 // JobRecord is a job's record, as a [JobStore] read it.
@@ -67,4 +72,10 @@ type JobRecord struct {
 	Schedule *Schedule
 	// Seed is what SaveJob was given. Only OwedJobs need set it.
 	Seed []byte
+	// SeedBytes is the length of that seed, by which [Engine.Finish] bounds its
+	// memory. Only DueJobs and [KeyStore.OverdueJobs] need set it.
+	SeedBytes int64
+	// Retention is that of the claim with which the job became owed. If it is zero,
+	// the policy's applies.
+	Retention time.Duration
 }

@@ -189,7 +189,7 @@ func (a *attempt) saveSeed() (err error) {
 		err = a.owe()
 	default:
 		defer a.timeStore(time.Now())
-		err = a.engine.stepStore.SaveStep(a.detached, a.claim, payload.SeedName, s.seed.Encode(a.claim.ID.Scope, a.claim.ID.Key))
+		err = a.engine.stepStore.SaveStep(a.detached, a.claim, payload.SeedName, payload.Opening{Seed: s.seed}.Encode(a.claim.ID.place()))
 	}
 	if err != nil {
 		return storeError(err)
@@ -226,8 +226,9 @@ func (a *attempt) loadSeed() (err error) {
 	defer a.timeStore(time.Now())
 	stored, err := a.engine.stepStore.LoadStep(a.detached, a.claim, payload.SeedName)
 	if stored != nil && err == nil {
-		a.steps.seed, err = payload.DecodeSeed(stored, a.claim.ID.Scope, a.claim.ID.Key)
-		a.steps.seeded = true
+		var opening payload.Opening
+		opening, err = payload.DecodeOpening(stored, a.claim.ID.place())
+		a.steps.seed, a.steps.seeded = opening.Seed, true
 	}
 	return err
 }

@@ -102,6 +102,8 @@ type Claim struct {
 	// Route is the method and path, as in "POST /orders", for an operator to see.
 	// It may be empty, is at most 256 bytes, and need not be UTF-8.
 	Route string
+	// Recovery is for a [KeyStore], which keeps it from each Claim and Renew.
+	Recovery Recovery
 }
 
 // Record is what a claim found. A [Claimed] or [Running] one needs only State.
@@ -111,6 +113,8 @@ type Record struct {
 	Owner       int64
 	// Response is what was saved. Nobody may modify it.
 	Response []byte
+	// Cancelled says that an operator, or [KeyStore.Withdraw], made the record done.
+	Cancelled bool
 }
 
 // State is where a record stands in the state machine.

@@ -30,20 +30,5 @@ func CallerKey(key string) string {
 	return caller
 }
 
-// EncodeWithInput is [StepSeed.Encode] for a job's record. The input is a payload
-// of its own, plain or sealed, whose binding is [StepSeed.InputBinding].
-func (s StepSeed) EncodeWithInput(scope [16]byte, key string, input []byte) []byte {
-	return Encode(Seed, append(s[:], input...), append(scope[:], key...))
-}
-
-// DecodeSeedWithInput reverses [StepSeed.EncodeWithInput].
-func DecodeSeedWithInput(b []byte, scope [16]byte, key string) (seed StepSeed, input []byte, err error) {
-	kind, content, err := Decode(b, append(scope[:], key...))
-	if err != nil || kind != Seed || len(content) < len(seed) {
-		return seed, nil, ErrDamaged
-	}
-	return StepSeed(content), content[len(seed):], nil
-}
-
 // InputBinding ties an input to its job.
 func (s StepSeed) InputBinding() []byte { return s.StepBinding(SeedName) }

@@ -45,12 +45,12 @@ func appendHead(b []byte, r wire.Response) []byte {
 // ParseResponse reads the content of a [Response]. The body shares its memory.
 func ParseResponse(content []byte) (wire.Response, error) {
 	d := decoder{rest: content}
-	r := wire.Response{Status: d.number(999)}
-	n := d.number(len(d.rest))
+	r := wire.Response{Status: int(d.number(999))}
+	n := d.number(uint64(len(d.rest)))
 	r.Header = make([]wire.Field, 0, min(n, 16)+1) // and the mark of a replay
 	for ; n > 0 && !d.failed; n-- {
 		f := wire.Field{Name: d.string()}
-		count := d.number(2*len(d.rest) + 1)
+		count := d.number(uint64(2*len(d.rest) + 1))
 		f.Append = count&1 == 1
 		for count >>= 1; count > 0 && !d.failed; count-- {
 			f.Values = append(f.Values, d.string())
@@ -73,18 +73,18 @@ type decoder struct {
 	failed bool
 }
 
-func (d *decoder) number(most int) int {
+func (d *decoder) number(most uint64) uint64 {
 	v, n := binary.Uvarint(d.rest)
-	if n <= 0 || v > uint64(most) {
+	if n <= 0 || v > most {
 		d.failed = true
 		return 0
 	}
 	d.rest = d.rest[n:]
-	return int(v)
+	return v
 }
 
 func (d *decoder) string() string {
-	n := d.number(len(d.rest))
+	n := int(d.number(uint64(len(d.rest))))
 	if n > len(d.rest) {
 		d.failed = true
 		return ""

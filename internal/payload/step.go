@@ -21,20 +21,6 @@ func NewSeed() (seed StepSeed) {
 	return seed
 }
 
-// Encode returns the seed as a payload of the record with this scope and key.
-func (s StepSeed) Encode(scope [16]byte, key string) []byte {
-	return Encode(Seed, s[:], append(scope[:], key...))
-}
-
-// DecodeSeed reverses [StepSeed.Encode].
-func DecodeSeed(b []byte, scope [16]byte, key string) (StepSeed, error) {
-	kind, content, err := Decode(b, append(scope[:], key...))
-	if err != nil || kind != Seed || len(content) != len(StepSeed{}) {
-		return StepSeed{}, ErrDamaged
-	}
-	return StepSeed(content), nil
-}
-
 // StepBinding ties a result to one step of one record.
 func (s StepSeed) StepBinding(name string) []byte { return append(s[:], name...) }
 

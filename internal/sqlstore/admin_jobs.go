@@ -69,8 +69,8 @@ func (v view) jobEntry(r jobRow) core.JobEntry {
 	if r.Seed == nil {
 		return e
 	}
-	seed, input, err := payload.DecodeSeedWithInput(r.Seed, r.ID.Scope, r.ID.Key)
-	kind, content, _ := payload.Decode(input, seed.InputBinding())
+	opening, err := payload.DecodeOpening(r.Seed, payload.Place{Scope: r.ID.Scope, Key: r.ID.Key})
+	kind, content, _ := payload.Decode(opening.Input, opening.Seed.InputBinding())
 	switch {
 	case err == nil && kind == payload.Input:
 		e.Input = string(content)

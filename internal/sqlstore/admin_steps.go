@@ -58,11 +58,8 @@ func seedAmong(steps []storedStep, id core.ID) (payload.StepSeed, error) {
 }
 
 func decodeSeed(stored []byte, id core.ID) (payload.StepSeed, error) {
-	if id.Job() == "" {
-		return payload.DecodeSeed(stored, id.Scope, id.Key)
-	}
-	seed, _, err := payload.DecodeSeedWithInput(stored, id.Scope, id.Key)
-	return seed, err
+	opening, err := payload.DecodeOpening(stored, payload.Place{Scope: id.Scope, Key: id.Key})
+	return opening.Seed, err
 }
 
 // Steps implements [core.Admin].
