@@ -69,6 +69,9 @@ type bid struct {
 	route       string
 	// kind is that of the payload which this caller commits, and can replay.
 	kind payload.Kind
+	// listed is set by [Engine.Finish], which has no request to compare. It takes this
+	// record over as it was listed, or not at all.
+	listed *JobRecord
 }
 
 // begin claims the key, or says what stands in the way. For a replay it returns
@@ -82,6 +85,10 @@ func (a *attempt) begin(b bid, left func() bool) (v verdict, content []byte) {
 	}
 	if a.engine.ring == nil {
 		a.claim.Route = b.route
+	}
+	if b.listed != nil {
+		a.claim.Replaces, a.claim.Fingerprint = b.listed.Owner, b.listed.Fingerprint
+		return a.try(b)
 	}
 
 	// The wait polls, because the running attempt may be in another process.
@@ -109,6 +116,9 @@ func (a *attempt) begin(b bid, left func() bool) (v verdict, content []byte) {
 // try makes one claim, and a second to take over if the same work was abandoned.
 func (a *attempt) try(b bid) (verdict, []byte) {
 	claim := a.claim
+	if ownertoken.InUse(claim.Replaces) { // Its lease has run out, but it is running here.
+		return verdictRunning, nil
+	}
 	claim.Owner = ownertoken.New()
 	defer func() {
 		if !a.held {
@@ -124,6 +134,8 @@ func (a *attempt) try(b bid) (verdict, []byte) {
 			return a.cannotClaim(err), nil
 		case record.State == Claimed:
 			return a.run(claim), nil
+		case b.listed != nil: // Another attempt has come first.
+			return verdictRunning, nil
 		case record.State == Done:
 			return a.replay(b, record)
 		case record.State == Running, ownertoken.InUse(record.Owner), record.Owner == claim.Replaces:
@@ -144,7 +156,7 @@ func (a *attempt) try(b bid) (verdict, []byte) {
 func (a *attempt) run(claim Claim) verdict {
 	a.claim = claim
 	a.lease.hold(a.engine, &a.claim)
-	a.held, a.steps.confirmed = true, time.Now()
+	a.held = true
 	err := a.engine.backlog.admit()
 	if err == nil && claim.Replaces != 0 && a.job == nil { // A job has resumeJob.
 		err = a.loadSeed()
@@ -253,6 +265,9 @@ func (a *attempt) commit(plain []byte) error {
 func (a *attempt) abort(abandon bool) {
 	a.close()
 	_ = a.rollBack()
+	if a.held && a.job != nil && a.job.ran && a.job.owed() {
+		a.scheduleNext()
+	}
 	if !a.held {
 		return
 	}

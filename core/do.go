@@ -98,18 +98,19 @@ func Do[T any](ctx context.Context, engine *Engine, call Call, fn func(ctx conte
 	// The transaction is still open here, because a MarshalJSON method may read through it.
 	decoded, encoded, unfit := roundTrip("result", result, engine.config.MaxResponseBytes)
 	a.close()
-	if err := a.steps.unreadable(); err != nil {
-		return zero, storeError(err)
+	if unfit != nil && a.tx.used() && !a.discarded.Load() {
+		a.abort(false)
+		a.notCommitted(unfit)
+		return zero, fmt.Errorf("idemkit: core.Do was rolled back: %w", unfit)
 	}
-	if a.discarded.Load() {
-		return result, nil
-	}
-	if err := a.commitCall(encoded, unfit); err != nil {
+	// With no transaction the work cannot be undone, so even an unfit result makes the key done.
+	switch committed, err := a.commitResult(encoded); {
+	case err != nil:
 		return zero, err
-	}
-	a.tx.runAfterCommit()
-	if unfit != nil { // too large, so this caller alone gets it
+	case !committed, errors.Is(unfit, errTooLarge): // This caller alone gets it.
 		return result, nil
+	case unfit != nil:
+		return zero, fmt.Errorf("%w: %w", ErrResultGone, unfit)
 	}
 	return decoded, nil
 }
@@ -126,28 +127,30 @@ func (c Call) validate(engine *Engine) error {
 	return nil
 }
 
-// commitCall ends a run that succeeded. A result that is unfit to store rolls
-// its transaction back. With none the work cannot be undone, so the key is done.
-func (a *attempt) commitCall(result []byte, unfit error) error {
-	if unfit != nil && a.tx.used() {
-		a.abort(false)
-		a.notCommitted(unfit)
-		return fmt.Errorf("idemkit: core.Do was rolled back: %w", unfit)
+// commitResult ends a [Do] or a job whose function has succeeded. A nil result leaves
+// nothing to replay. After [Discard] it commits nothing, and returns no error.
+func (a *attempt) commitResult(result []byte) (committed bool, err error) {
+	a.close()
+	if err := a.steps.unreadable(); err != nil {
+		return false, storeError(err)
 	}
-	var plain []byte
-	if unfit == nil {
-		plain = payload.Encode(payload.Result, result, a.claim.Fingerprint[:])
+	if a.discarded.Load() {
+		return false, nil
 	}
-	if err := a.commit(plain); err != nil {
+	if result != nil {
+		result = payload.Encode(payload.Result, result, a.claim.Fingerprint[:])
+	}
+	if err := a.commit(result); err != nil {
 		a.abort(false)
 		a.notCommitted(err)
 		a.event.Code = commitProblem(err).Code
-		return commitError(err)
+		return false, commitError(err)
 	}
-	if unfit != nil && !errors.Is(unfit, errTooLarge) {
-		return fmt.Errorf("%w: %w", ErrResultGone, unfit)
+	if a.job != nil && errors.Is(a.event.Err, ErrClaimLost) { // An operator may have cancelled it.
+		return false, storeError(a.event.Err)
 	}
-	return nil
+	a.tx.runAfterCommit()
+	return true, nil
 }
 
 func (a *attempt) refuseCall(v verdict) (err error) {

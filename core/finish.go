@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/idemkit/idemkit/internal/ownertoken"
 	"github.com/idemkit/idemkit/internal/testhook"
 )
 
@@ -121,10 +120,12 @@ func (j *job) finish(ctx context.Context, record JobRecord) (err error) {
 	}
 	a := j.newAttempt(ctx, nil, j.forFinish)
 	defer a.end()
-	if err := a.takeOver(record); err != nil {
-		return j.wrap(err)
+	if v, _ := a.begin(bid{id: record.ID, listed: &record}, nil); v == verdictRunning {
+		return j.wrap(ErrRunning)
+	} else if v != verdictRun {
+		return j.wrap(a.refuseCall(v))
 	}
-	defer a.abortJob()
+	defer a.abort(false)
 	if err := a.resumeJob(byFinish); err != nil {
 		return j.wrap(err)
 	}
@@ -133,32 +134,6 @@ func (j *job) finish(ctx context.Context, record JobRecord) (err error) {
 			"attempts", a.job.schedule.Load().Attempts, record.ID.attr())
 	}
 	return err
-}
-
-// takeOver is begin for Finish, which has no request to compare.
-func (a *attempt) takeOver(record JobRecord) error {
-	if ownertoken.InUse(record.Owner) { // Its lease has run out, but it is running here.
-		return ErrRunning
-	}
-	config := &a.engine.config
-	a.keyed, a.claim = true, Claim{
-		ID: record.ID, Fingerprint: record.Fingerprint, Owner: ownertoken.New(), Replaces: record.Owner,
-		Lease: config.Lease, Retention: config.Policy.Retention,
-	}
-	start := time.Now()
-	found, err := config.Store.Claim(a.detached, a.claim)
-	a.timeStore(start)
-	if err == nil && found.State == Claimed {
-		if v := a.run(a.claim); v != verdictRun {
-			return a.refuseCall(v)
-		}
-		return nil
-	}
-	ownertoken.Retire(a.claim.Owner)
-	if err != nil {
-		return a.refuseCall(a.cannotClaim(err))
-	}
-	return ErrRunning
 }
 
 // finishNow is Finish for a user's test: it tries each job once, due or not, one

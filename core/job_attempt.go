@@ -36,7 +36,7 @@ type jobAttempt struct {
 	input []byte // JSON; after a takeover, the stored one
 	// entered is when the attempt began, and deadline the job's by this process's clock.
 	entered, deadline time.Time
-	committed         bool
+	ran, committed    bool
 	// schedule is what was last read or saved. It is nil until the job is owed.
 	schedule atomic.Pointer[Schedule]
 }
@@ -177,8 +177,9 @@ func (a *attempt) loadInput() error {
 	return nil
 }
 
-// runJob calls the app's function and commits. abortJob must follow.
+// runJob calls the app's function and commits. abort must follow.
 func (a *attempt) runJob() (result []byte, err error) {
+	a.job.ran = true
 	a.runApp(func() { result, a.event.HandlerErr = a.job.fn(&a.work, a.job.input) })
 	a.close()
 	switch {
@@ -186,42 +187,26 @@ func (a *attempt) runJob() (result []byte, err error) {
 		return nil, testhook.ErrStopped
 	case a.event.HandlerErr != nil:
 		return nil, a.event.HandlerErr
-	case a.steps.unreadable() != nil:
-		return nil, a.job.wrap(storeError(a.steps.unreadable()))
-	case a.discarded.Load():
-		return result, nil
 	}
-	if err := a.commit(payload.Encode(payload.Result, result, a.claim.Fingerprint[:])); err != nil {
-		a.abortJob()
-		a.notCommitted(err)
-		a.event.Code = commitProblem(err).Code
-		return nil, a.job.wrap(commitError(err))
+	if a.job.committed, err = a.commitResult(result); err != nil {
+		return nil, a.job.wrap(err)
 	}
-	if errors.Is(a.event.Err, ErrClaimLost) { // It may have been cancelled.
-		return nil, a.job.wrap(storeError(a.event.Err))
-	}
-	a.job.committed = true
-	a.tx.runAfterCommit()
 	return result, nil
 }
 
 const whyRefused = "it was interrupted, and Config.RefuseAbandoned forbids another attempt"
 
-// abortJob is abort for a job: one that is owed waits for its next attempt, counted from now.
-func (a *attempt) abortJob() {
-	a.close()
-	_ = a.rollBack() // On SQLite the schedule's save would wait behind it.
-	if a.held && a.job.owed() {
-		if a.engine.config.RefuseAbandoned {
-			_ = a.park(whyRefused)
-			return
-		}
-		next := *a.job.schedule.Load()
-		next.DueIn = min(next.Backoff, time.Until(a.job.deadline))
-		_ = a.saveSchedule(nil, next) // Otherwise the wait that was saved before the attempt stands.
-		a.engine.checkFinishRuns()
+// scheduleNext follows a failed attempt at a job that is owed. The wait counts from now.
+func (a *attempt) scheduleNext() {
+	a.job.ran = false
+	if a.engine.config.RefuseAbandoned {
+		_ = a.park(whyRefused)
+		return
 	}
-	a.abort(false)
+	next := *a.job.schedule.Load()
+	next.DueIn = min(next.Backoff, time.Until(a.job.deadline))
+	_ = a.saveSchedule(nil, next) // Otherwise the wait that was saved before the attempt stands.
+	a.engine.checkFinishRuns()
 }
 
 // park leaves the job for a person, and returns what its caller is told.

@@ -85,7 +85,7 @@ func (a *attempt) findJob(name string) (b bid, note jobNote, err error) {
 	}
 	b.id.Key = payload.JobKey(name, b.id.Key)
 	note.id = b.id
-	if a.keyed && !a.hasNothingToLoad() {
+	if a.keyed {
 		note.result, err = a.loadStep(name, payload.JobNote, []byte(b.id.Key))
 		note.exists = note.result != nil
 	}
@@ -122,7 +122,7 @@ func (j *job) runOrReplay(a *attempt, b bid, note *jobNote) (err error) {
 		return j.wrap(a.refuseCall(v))
 	}
 
-	defer a.abortJob()
+	defer a.abort(false)
 	if a.claim.Replaces != 0 {
 		if err := a.resumeJob(byCaller); err != nil {
 			note.exists = note.exists || a.job.owed()

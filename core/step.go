@@ -53,7 +53,7 @@ func Step[T any](ctx context.Context, name string, fn func(ctx context.Context, 
 	finished := false
 	defer func() { a.leaveStep(name, finished) }()
 	var stored []byte
-	if err = a.saveSeed(); err == nil && a.keyed && (a.job == nil || !a.hasNothingToLoad()) {
+	if err = a.saveSeed(); err == nil && a.keyed {
 		stored, err = a.loadStep(name, payload.Step, a.steps.seed.StepBinding(name))
 	}
 	if err != nil {
@@ -85,7 +85,6 @@ func Step[T any](ctx context.Context, name string, fn func(ctx context.Context, 
 		return zero, stepError(name, commitError(err))
 	}
 	finished = true
-	a.steps.confirm()
 	testhook.Reach(testhook.AfterStep)
 	if testhook.StopsAfter(a.detached, name) {
 		return zero, stepError(name, a.stop())
@@ -109,10 +108,6 @@ type steps struct {
 	// this attempt or an earlier one.
 	seed   payload.StepSeed
 	seeded bool
-	// anyFailed says that a step's save may have landed unseen.
-	anyFailed bool
-	// confirmed is when the store last granted the claim, or a write under it.
-	confirmed time.Time
 	// notOpened is why a stored result could not be read. The attempt then cannot commit.
 	notOpened atomic.Pointer[error]
 }
@@ -169,7 +164,7 @@ func (a *attempt) leaveStep(name string, finished bool) {
 	if !finished {
 		a.steps.mu.Lock()
 		defer a.steps.mu.Unlock()
-		a.steps.names[name], a.steps.anyFailed = false, true
+		a.steps.names[name] = false
 	}
 }
 
@@ -194,28 +189,8 @@ func (a *attempt) saveSeed() (err error) {
 	if err != nil {
 		return storeError(err)
 	}
-	s.seeded, s.confirmed = true, time.Now()
+	s.seeded = true
 	return nil
-}
-
-// justNow is how recent a confirmation must be to be as good as a new one, whose
-// answer would be about as old by the time that it was read.
-const justNow = time.Millisecond
-
-func (s *steps) confirm() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.confirmed = time.Now()
-}
-
-// hasNothingToLoad reports whether loadStep could tell nothing new: no result can
-// be stored yet, and the store has just confirmed the claim. A job saves more than
-// plain steps do, and wins that time back here.
-func (a *attempt) hasNothingToLoad() bool {
-	s := &a.steps
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return a.claim.Replaces == 0 && !s.anyFailed && time.Since(s.confirmed) < justNow
 }
 
 // loadSeed learns whether an earlier attempt began a step.
