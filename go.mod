@@ -13,6 +13,7 @@ require (
 	github.com/labstack/echo/v4 v4.16.6
 	github.com/labstack/echo/v5 v5.4.7
 	github.com/mattn/go-sqlite3 v1.14.55
+	github.com/petermattis/goid v0.0.0-20261109124353-7cfa343ad0ab
 	github.com/spf13/cobra v1.10.2
 	github.com/valyala/fasthttp v1.78.0
 	go.opentelemetry.io/otel v1.48.0
