@@ -14,6 +14,8 @@ import (
 type schedule struct {
 	core.Schedule
 	saved time.Time
+	// retention is that of the claim with which the job became owed.
+	retention time.Duration
 }
 
 func (s schedule) at(now time.Time) *core.Schedule {
@@ -25,14 +27,15 @@ func (s schedule) at(now time.Time) *core.Schedule {
 // SaveJob implements [core.JobStore].
 func (s *Store) SaveJob(_ context.Context, c core.Claim, seed []byte, next core.Schedule) error {
 	return s.update(c, core.ErrClaimLost, func(r *record) {
-		now := time.Now()
+		now, retention := time.Now(), c.Retention
 		if seed != nil {
 			r.addStep("", seed)
 		} else {
 			earlier := s.owed[c.ID].at(now)
 			next.Age, next.Left = earlier.Age, earlier.Left
+			retention = s.owed[c.ID].retention
 		}
-		s.owed[c.ID] = schedule{next, now}
+		s.owed[c.ID] = schedule{next, now, retention}
 	})
 }
 
@@ -45,6 +48,20 @@ func (s *Store) DueJobs(_ context.Context, name string, limit int) ([]core.JobRe
 	})
 	slices.SortFunc(due, func(a, b core.JobRecord) int { return cmp.Compare(a.Schedule.DueIn, b.Schedule.DueIn) })
 	return due[:min(len(due), limit)], nil
+}
+
+// OverdueJobs implements [core.KeyStore]. It looks at every owed job.
+func (s *Store) OverdueJobs(_ context.Context, limit int) (overdue []core.JobRecord, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	for id := range s.owed {
+		job := s.job(id, now)
+		if len(overdue) < limit && !job.Schedule.Parked && job.Schedule.Left <= 0 && !now.Before(s.records[id].leaseEnds) {
+			overdue = append(overdue, job)
+		}
+	}
+	return overdue, nil
 }
 
 // OwedJobs implements [core.JobStore].
@@ -61,13 +78,13 @@ func (s *Store) OwedJobs(_ context.Context, name string) iter.Seq2[core.JobRecor
 	}
 }
 
-// JobsOf implements [core.JobStore]. It looks at every record.
+// JobsOf implements [core.JobStore].
 func (s *Store) JobsOf(_ context.Context, outer core.ID) (jobs []core.JobRecord, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
-	for id, r := range s.records {
-		if id.Job() != "" && id.Within(outer) && !s.hasExpired(id, r, now) {
+	for _, id := range s.within(outer, now) {
+		if id.Job() != "" {
 			jobs = append(jobs, s.job(id, now))
 		}
 	}
@@ -86,9 +103,9 @@ func (s *Store) owedJobs(name string) (jobs []core.JobRecord) {
 
 func (s *Store) job(id core.ID, now time.Time) core.JobRecord {
 	r := s.records[id]
-	job := core.JobRecord{ID: id, Fingerprint: r.Fingerprint, Owner: r.Owner, Seed: r.steps[""]}
+	job := core.JobRecord{ID: id, Fingerprint: r.Fingerprint, Owner: r.Owner, Seed: r.steps[""], SeedBytes: int64(len(r.steps[""]))}
 	if schedule, owed := s.owed[id]; owed {
-		job.Schedule = schedule.at(now)
+		job.Schedule, job.Retention = schedule.at(now), schedule.retention
 	}
 	return job
 }

@@ -12,12 +12,14 @@ import (
 	"github.com/idemkit/idemkit/core"
 )
 
-// Store is a [core.JobStore] in memory, safe for concurrent use.
+// Store is a [core.KeyStore] in memory, safe for concurrent use.
 type Store struct {
 	mu      sync.Mutex
 	records map[core.ID]*record
 	// owed has the schedules of the records that are owed jobs.
 	owed map[core.ID]schedule
+	// jobNames has the name of each job ever claimed. They lead from a key to its jobs.
+	jobNames map[string]bool
 	// untilSweep counts claims down to the next sweep, so that none needs a
 	// goroutine and each claim pays a constant share.
 	untilSweep int
@@ -27,11 +29,14 @@ type record struct {
 	core.Record
 	leaseEnds, expires time.Time
 	steps              map[string][]byte
+	recovery           core.Recovery
+	// parked is for a key. A job is parked by its schedule.
+	parked bool
 }
 
 // New returns an empty store.
 func New() *Store {
-	return &Store{records: map[core.ID]*record{}, owed: map[core.ID]schedule{}}
+	return &Store{records: map[core.ID]*record{}, owed: map[core.ID]schedule{}, jobNames: map[string]bool{}}
 }
 
 // Claim implements [core.Store].
@@ -43,20 +48,18 @@ func (s *Store) Claim(_ context.Context, c core.Claim) (core.Record, error) {
 		maps.DeleteFunc(s.records, func(id core.ID, r *record) bool { return s.hasExpired(id, r, now) })
 		s.untilSweep = len(s.records)
 	}
-	var steps map[string][]byte
-	if r := s.records[c.ID]; r != nil && !s.hasExpired(c.ID, r, now) {
-		found := r.Record
-		if found.State == core.Running && !now.Before(r.leaseEnds) {
-			found.State = core.Abandoned
-		}
-		if found.State != core.Abandoned || found.Owner != c.Replaces {
-			return found, nil
-		}
-		steps = r.steps
+	r := s.records[c.ID]
+	if r == nil || s.hasExpired(c.ID, r, now) {
+		r = &record{}
+	} else if found := r.at(now); found.State != core.Abandoned || found.Owner != c.Replaces {
+		return found, nil
 	}
-	r := &record{Record: core.Record{State: core.Running, Fingerprint: c.Fingerprint, Owner: c.Owner}, steps: steps}
+	r.Record = core.Record{State: core.Running, Fingerprint: c.Fingerprint, Owner: c.Owner}
 	r.extend(c)
 	s.records[c.ID] = r
+	if name := c.ID.Job(); name != "" {
+		s.jobNames[name] = true
+	}
 	return core.Record{State: core.Claimed}, nil
 }
 
@@ -69,6 +72,7 @@ func (s *Store) Renew(_ context.Context, c core.Claim) error {
 func (s *Store) Save(_ context.Context, c core.Claim, response []byte) error {
 	return s.update(c, nil, func(r *record) {
 		r.State, r.Response, r.expires = core.Done, bytes.Clone(response), time.Now().Add(c.Retention)
+		r.parked = false
 		delete(s.owed, c.ID)
 	})
 }
@@ -98,7 +102,7 @@ func (s *Store) update(c core.Claim, ifDone error, change func(*record)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch r := s.records[c.ID]; {
-	case r == nil || r.Owner != c.Owner:
+	case r == nil || r.Owner != c.Owner || r.Cancelled:
 		return core.ErrClaimLost
 	case r.State == core.Done:
 		return ifDone
@@ -109,11 +113,20 @@ func (s *Store) update(c core.Claim, ifDone error, change func(*record)) error {
 }
 
 func (s *Store) hasExpired(id core.ID, r *record, now time.Time) bool {
-	if now.Before(r.expires) {
+	if now.Before(r.expires) || r.parked {
 		return false
 	}
 	_, owed := s.owed[id]
 	return !owed
+}
+
+// at returns the record as a claim would find it at now.
+func (r *record) at(now time.Time) core.Record {
+	found := r.Record
+	if found.State == core.Running && !now.Before(r.leaseEnds) {
+		found.State = core.Abandoned
+	}
+	return found
 }
 
 func (r *record) addStep(name string, payload []byte) {
@@ -128,4 +141,5 @@ func (r *record) addStep(name string, payload []byte) {
 func (r *record) extend(c core.Claim) {
 	r.leaseEnds = time.Now().Add(c.Lease)
 	r.expires = r.leaseEnds.Add(c.Retention)
+	r.recovery = c.Recovery
 }

@@ -41,3 +41,5 @@ func Example() {
 	// running ""
 	// done "created"
 }
+
+var _ core.KeyStore = (*memstore.Store)(nil)
