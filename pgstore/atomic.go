@@ -15,7 +15,6 @@ import (
 	"github.com/idemkit/idemkit/internal/sqlstore"
 	"github.com/idemkit/idemkit/internal/sqltext"
 	"github.com/idemkit/idemkit/internal/sqltx"
-	"github.com/idemkit/idemkit/internal/txctx"
 )
 
 var (
@@ -31,15 +30,17 @@ func (s *Store) Begin(ctx context.Context, timeout time.Duration) (core.Transact
 	if err != nil {
 		return nil, err
 	}
-	work := txctx.From(ctx)
-	if err := s.txLimit.take(ctx, work, s.open.Done()); err != nil {
+	if s.openAround(ctx) >= cap(s.txLimit.taken) {
+		return nil, errNoConnection
+	}
+	if err := s.txLimit.take(ctx, s.open); err != nil {
 		return nil, err
 	}
 	wait, cancel := context.WithTimeout(ctx, timeout+callTimeout)
 	defer cancel()
 	conn, err := s.db.Conn(wait)
 	if err != nil {
-		s.txLimit.give(work)
+		s.txLimit.give()
 		if deadline, _ := wait.Deadline(); time.Until(deadline) <= 0 { // A socket can be quicker than the timer.
 			<-wait.Done()
 		}
@@ -50,7 +51,7 @@ func (s *Store) Begin(ctx context.Context, timeout time.Duration) (core.Transact
 		if err != nil {
 			err = fmt.Errorf("pgstore: %w", err)
 		}
-		s.txLimit.give(work)
+		s.txLimit.give()
 		session.Finish(err)
 	}()
 	return session.Await(ctx)

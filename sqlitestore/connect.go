@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/idemkit/idemkit/internal/sqltx"
@@ -109,6 +110,9 @@ func (s *Store) closeConns() error {
 // changes nothing in a file that it refuses.
 func (s *Store) prepareDatabase(operator bool) error {
 	ctx, db := context.Background(), s.own
+	if err := checkVersion(db); err != nil {
+		return err
+	}
 	current, err := schema.Check(ctx, db, operator)
 	if err != nil {
 		return err
@@ -131,6 +135,23 @@ func (s *Store) prepareDatabase(operator bool) error {
 		return nil
 	}
 	return s.wal.Notice(schema.Migrate(ctx, db))
+}
+
+// checkVersion refuses a SQLite before 3.51.3. Most have the WAL-reset bug, and
+// the two older branches that got its fix lack wal_checkpoint(NOOP).
+func checkVersion(db *sql.DB) error {
+	var version string
+	if err := db.QueryRow(`SELECT sqlite_version()`).Scan(&version); err != nil {
+		return err
+	}
+	var major, minor, patch int
+	_, _ = fmt.Sscanf(version, "%d.%d.%d", &major, &minor, &patch) // A part that is missing counts as 0.
+	if slices.Compare([]int{major, minor, patch}, []int{3, 51, 3}) < 0 {
+		return fmt.Errorf("the driver has SQLite %s, and the store needs 3.51.3 or later, which fixes a bug that corrupts "+
+			"a file in WAL mode and has wal_checkpoint(NOOP): build without -tags libsqlite3, so that the driver uses "+
+			"its own copy, or upgrade the system's SQLite or the driver", version)
+	}
+	return nil
 }
 
 // whileBusy repeats try while another connection holds the lock. SQLite's own

@@ -9,11 +9,11 @@ import (
 	"github.com/idemkit/idemkit/core"
 )
 
-// defersForeignKeys reports whether a request has turned that pragma on. No other
-// may then join its transaction: the pragma would last for the next request too,
-// and turning it off would forget the violations that it has deferred.
+// defersForeignKeys reports whether a request has turned defer_foreign_keys on.
+// No other request may then share the commit: the pragma would hold for that request
+// too, and turning it off would forget the violations that it has deferred.
 func (w *writer) defersForeignKeys() (bool, error) {
-	if w.conn.KeepsWritesCompiled() { // It stops at the first sight of the pragma, which is slow to read.
+	if !w.conn.SawDeferForeignKeys { // The pragma is slow to read.
 		return false, nil
 	}
 	on, err := w.pragma("PRAGMA defer_foreign_keys")

@@ -84,19 +84,20 @@ func TestAConnectHookCannotWeakenTheStore(t *testing.T) {
 	}
 }
 
-func TestASQLiteWithTheWALResetBugIsWarnedOf(t *testing.T) {
-	for version, want := range map[string]bool{
-		"3.40.1": true, "3.44.5": true, "3.45.9": true, "3.50.6": true, "3.51.2": true,
-		"3.44.6": false, "3.50.7": false, "3.51.3": false, "3.53.0": false, "3.100.0": false,
+func TestASQLiteWithTheWALResetBugOrWithoutNOOPCheckpointsIsRefused(t *testing.T) {
+	for version, refused := range map[string]bool{
+		"3.40.1": true, "3.44.6": true, "3.50.7": true, "3.51.2": true,
+		"3.51.3": false, "3.53.0": false, "3.100.0": false,
 	} {
-		var log journal
 		store, err := sqlitestore.OpenDriver(withHook(func(conn *sqlite3.SQLiteConn) error {
 			return conn.RegisterFunc("sqlite_version", func() string { return version }, true)
-		}), ":memory:", sqlitestore.Options{Logger: log.logger()})
+		}), ":memory:", sqlitestore.Options{})
+		if refused {
+			testdb.Names(t, err, "SQLite "+version)
+			testdb.Names(t, err, "without -tags libsqlite3")
+			continue
+		}
 		testdb.Must(t, err)
 		testdb.Must(t, store.Close())
-		if log.says("WAL-reset bug") != want {
-			t.Errorf("with SQLite %s, the log is:\n%s", version, &log)
-		}
 	}
 }

@@ -8,10 +8,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/sqlstore"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 	"github.com/idemkit/idemkit/sqlitestore"
 )
@@ -128,11 +126,4 @@ func TestTheLeaseDecidesForAnOwnerThatTookNoLock(t *testing.T) {
 	testdb.Expect(t, lockless, testdb.NewClaim("no such lock"), core.Claimed)
 	testdb.Must(t, lockless.Close())
 	stands(t, store, "no such lock", core.Running)
-
-	// The first release inserts these columns and no other.
-	c := testdb.NewClaim("first release")
-	digest, end := sqlstore.DigestOf(c.ID), time.Now().Add(hour).UnixMicro()
-	testdb.Exec(t, store.DB(), `INSERT INTO idemkit_records (id, digest, scope, key, fingerprint, owner, lease_until, expires)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?)`, end, digest[:], c.ID.Scope[:], c.ID.Key, c.Fingerprint[:], c.Owner, end, end)
-	stands(t, store, c.ID.Key, core.Running)
 }

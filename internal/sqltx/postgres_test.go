@@ -63,9 +63,9 @@ func TestOnAPoolOfOneAWaitForOnesOwnConnectionFailsAtOnce(t *testing.T) {
 	a.answer(http.StatusCreated, func(ctx context.Context) {
 		a.insert(core.Outside(ctx), a.db, 1)
 		a.insert(ctx, a.db, 2)
-		testdb.Names(t, insert(core.Outside(ctx), a.db, 3), "only connection")
+		testdb.Names(t, insert(core.Outside(ctx), a.db, 3), "would wait for ever")
 		_, err := core.Do(ctx, a.engine, core.Call{Scope: "jobs", Key: "mail"}, func(context.Context) (int, error) { return 0, nil })
-		testdb.Names(t, err, "only connection")
+		testdb.Names(t, err, "would wait for ever")
 	})
 	a.has(1, 2)
 }

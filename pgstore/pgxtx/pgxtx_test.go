@@ -210,8 +210,10 @@ func TestANestedTransactionThatCouldOnlyWaitForEverFailsAtOnce(t *testing.T) {
 		}))
 	}))
 	s.has(1, 2)
+}
 
-	// Of two that each hold one and want another, one gives way.
+func TestTwoThatEachHoldATransactionAndWantAnotherEndAtTheLimit(t *testing.T) {
+	s := newShop(t, time.Second) // Its pool has room for two transactions.
 	var holding sync.WaitGroup
 	holding.Add(2)
 	outcomes := make(chan error)
@@ -220,14 +222,11 @@ func TestANestedTransactionThatCouldOnlyWaitForEverFailsAtOnce(t *testing.T) {
 			outcomes <- s.do(t.Context(), func(ctx context.Context, _ pgx.Tx) error {
 				holding.Done()
 				holding.Wait()
-				return s.do(ctx, func(ctx context.Context, tx pgx.Tx) error { return insert(ctx, tx, 3+n) })
+				return s.do(ctx, func(ctx context.Context, tx pgx.Tx) error { return insert(ctx, tx, n) })
 			})
 		}()
 	}
-	testdb.Names(t, errors.Join(<-outcomes, <-outcomes), "would wait for ever")
-	if n := testdb.Count(t, s.store.DB(), `SELECT count(*) FROM orders`); n != 3 {
-		t.Errorf("%d orders, want 3", n)
-	}
+	testdb.Names(t, errors.Join(<-outcomes, <-outcomes), "TxTimeout")
 }
 
 func TestAnotherStoreIsRefusedByName(t *testing.T) {

@@ -23,9 +23,6 @@ const (
 // the rows of one statement before it sends the next.
 func (c *Conn) KeepWritesCompiled() { c.compiled = map[string]Stmt{} }
 
-// KeepsWritesCompiled is true from [Conn.KeepWritesCompiled] until a statement may have set defer_foreign_keys.
-func (c *Conn) KeepsWritesCompiled() bool { return c.compiled != nil }
-
 // ExecContext implements [driver.ExecerContext].
 func (c *Conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (result driver.Result, err error) {
 	if stmt := c.compiledFor(ctx, query, args); stmt != nil {
@@ -49,15 +46,15 @@ func (c *Conn) QueryContext(ctx context.Context, query string, args []driver.Nam
 
 // PrepareContext implements [driver.ConnPrepareContext].
 func (c *Conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
-	if c.compiled != nil && defersForeignKeys(query, sqltext.SQLite(query)) {
-		c.stopKeeping()
+	if c.compiled != nil {
+		c.watchForDeferForeignKeys(query, sqltext.SQLite(query))
 	}
 	return c.driverConn.PrepareContext(ctx, query)
 }
 
 // Close implements [driver.Conn].
 func (c *Conn) Close() error {
-	c.stopKeeping()
+	c.closeCompiled()
 	return c.driverConn.Close()
 }
 
@@ -82,11 +79,8 @@ func (c *Conn) compiledFor(ctx context.Context, query string, args []driver.Name
 // compile keeps and returns the query's statement, if it is one to keep.
 func (c *Conn) compile(ctx context.Context, query string) Stmt {
 	text := sqltext.SQLite(query)
-	if defersForeignKeys(query, text) {
-		c.stopKeeping()
-		return nil
-	}
-	if text.Effect != sqltext.Writes || text.Statements != 1 || len(query) > maxKeptBytes ||
+	c.watchForDeferForeignKeys(query, text)
+	if c.SawDeferForeignKeys || text.Effect != sqltext.Writes || text.Statements != 1 || len(query) > maxKeptBytes ||
 		!slices.Contains([]string{"insert", "update", "delete"}, sqltext.SQLiteVerb(query)) {
 		return nil
 	}
@@ -105,14 +99,17 @@ func (c *Conn) compile(ctx context.Context, query string) Stmt {
 	return c.compiled[query]
 }
 
-// defersForeignKeys reports whether a query may set that pragma. The pragma ends
-// with its transaction, but a write that was compiled under it would go on leaving
-// its rows behind when a foreign key fails. So the connection keeps none after it.
-func defersForeignKeys(query string, text sqltext.Query) bool {
-	return text.Effect >= sqltext.Joins && strings.Contains(strings.ToLower(query), "defer_foreign_keys")
+// watchForDeferForeignKeys empties the cache for good if query may set that pragma.
+// The pragma ends with its transaction, but a write that was compiled under it
+// would go on leaving its rows behind when a foreign key fails.
+func (c *Conn) watchForDeferForeignKeys(query string, text sqltext.Query) {
+	if text.Effect >= sqltext.Joins && strings.Contains(strings.ToLower(query), "defer_foreign_keys") {
+		c.SawDeferForeignKeys = true
+		c.closeCompiled()
+	}
 }
 
-func (c *Conn) stopKeeping() {
+func (c *Conn) closeCompiled() {
 	for _, stmt := range c.compiled {
 		_ = stmt.Close()
 	}

@@ -28,6 +28,8 @@ type Conn struct {
 	sync Sync
 	// compiled is nil unless the connection keeps its writes compiled; see compiled.go.
 	compiled map[string]Stmt
+	// SawDeferForeignKeys says that a statement since KeepWritesCompiled may have set that pragma.
+	SawDeferForeignKeys bool
 	// hidesEndedContext is true of glebarez's driver. Once the context of an Exec has
 	// ended, it skips the statements that it has not begun, and reports success.
 	hidesEndedContext bool
