@@ -55,7 +55,6 @@ func (x *exchange) Context() context.Context   { return context.Background() }
 func (x *exchange) Method() string             { return cmp.Or(x.sent.method, "POST") }
 func (x *exchange) Target() string             { return cmp.Or(x.sent.target, "/") }
 func (x *exchange) EndsContext() bool          { return false }
-func (x *exchange) Gone() bool                 { return false }
 func (x *exchange) Attach(ctx context.Context) { x.attached = ctx }
 
 func (x *exchange) Scope() string {

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/idemkit/idemkit/core/internal/httpmsg"
 	"github.com/idemkit/idemkit/internal/payload"
 	"github.com/idemkit/idemkit/internal/wire"
 )
@@ -19,10 +20,10 @@ type request struct {
 	policy *Policy
 	x      wire.Exchange
 
-	// keyLine is the first line of the key's header, by which a request that
-	// meets an engine twice is told from another inside it.
+	// keyLine is the first line of the key's header. When a request meets an engine
+	// again, an equal line shows that it is the same request, not an item of a batch.
 	keyLine string
-	body    body
+	body    httpmsg.Body
 	fields  [2]wire.Field // room for the headers of most responses
 
 	// handlerCtx is the handler's context, and endHandler, if set, cancels it.
@@ -36,35 +37,14 @@ type request struct {
 // Machine connects the engine to the adapters of this module. Programs have no
 // use for it, and what it returns is not part of the API.
 func (e *Engine) Machine() wire.Machine {
-	return wire.Machine{KeyHeader: e.config.Policy.Header, Needs: e.needs, Mark: e.mark, Serve: e.serve, Answers: e.config.Policy.answers}
+	return wire.Machine{Covers: e.covers, Serve: e.serve, Answers: e.config.Policy.answers}
 }
 
-func (e *Engine) needs(method string, hasKey bool) wire.Need {
-	switch p := &e.config.Policy; {
-	case e.config.Atomic || p.keyed(method, hasKey):
-		return wire.Serving
-	case !slices.Contains(p.Methods, method):
-		return wire.Nothing
-	case e.jobs.inUse.Load(): // A job needs the request's scope, so that a purge finds it.
-		return wire.Serving
-	}
-	return wire.Marking
+// covers reports whether requests of this method go through serve. Those with no
+// key do too, for their transaction, steps and jobs.
+func (e *Engine) covers(method string) bool {
+	return e.config.Atomic || slices.Contains(e.config.Policy.Methods, method)
 }
-
-// marked is a request that has neither a key nor a transaction, only steps.
-type marked struct{ attempt }
-
-func (e *Engine) mark(ctx context.Context) wire.Mark {
-	if servedBy(ctx) != nil {
-		return nil
-	}
-	m := new(marked)
-	m.enter(ctx, e)
-	return m
-}
-
-// End implements [wire.Mark].
-func (m *marked) End() { m.close() }
 
 // servedBy returns the request whose handler ctx belongs to, while that runs.
 func servedBy(ctx context.Context) *request {
@@ -75,21 +55,29 @@ func servedBy(ctx context.Context) *request {
 }
 
 func (e *Engine) serve(x wire.Exchange) bool {
+	policy := &e.config.Policy
+	keyLines := x.Header(policy.Header)
+	keyed := policy.keyed(x.Method(), len(keyLines) > 0)
 	// A request with another key than the one around it, such as an item of a
 	// batch, is a request of its own.
-	outer, policy := servedBy(x.Context()), &e.config.Policy
-	nested := outer != nil && (len(x.Header(policy.Header)) == 0 || first(x.Header(outer.policy.Header)) == outer.keyLine)
-	if nested && outer.engine == e {
+	outer := servedBy(x.Context())
+	nested := outer != nil && (len(keyLines) == 0 || first(x.Header(outer.policy.Header)) == outer.keyLine)
+	switch {
+	case !nested:
+	case outer.engine == e:
+		return false
+	case !outer.mayCommit(): // Two engines clash only if both have something to commit.
+		nested = false
+	case !keyed && !e.config.Atomic:
 		return false
 	}
-	keyLines := x.Header(policy.Header)
 	r := &request{policy: policy, x: x, keyLine: first(keyLines)}
 	r.enter(x.Context(), e)
-	r.request, r.keyed = r, policy.keyed(x.Method(), len(keyLines) > 0)
+	r.request, r.keyed = r, keyed
 	r.showToWatch()
 	x.Attach(&r.work)
 	defer func() {
-		r.body.close()
+		r.body.Close()
 		r.x, r.fields = nil, [2]wire.Field{} // A retried save keeps r, and must not keep the router's buffers.
 		r.end()
 	}()
@@ -105,12 +93,16 @@ func (e *Engine) serve(x wire.Exchange) bool {
 		if b, problem := r.identify(keyLines); problem != nil {
 			r.refuse(problem)
 		} else {
-			r.answer(r.begin(b, x.Gone))
+			r.answer(r.begin(b, func() bool { return false }))
 		}
 	}
 	return true
 }
 
+// mayCommit reports whether the request has a response to store, or may have a transaction.
+func (r *request) mayCommit() bool { return r.keyed || r.isAtomic() }
+
+// answer acts on the verdict of begin.
 func (r *request) answer(v verdict, stored []byte) {
 	switch v {
 	case verdictRun:
@@ -170,13 +162,13 @@ func (r *request) runHandler() {
 		r.handlerReturned()
 		r.settle(delivered)
 	}()
-	r.runApp(func() { out = r.x.Run(r.handlerCtx, r.body.forHandler(), (*capture)(r)) })
+	r.runApp(func() { out = r.x.Run(r.handlerCtx, r.body.ForHandler(), (*capture)(r)) })
 	r.deliver(out)
 	delivered = &out
 }
 
-// handlerReturned comes before the last write, which a transaction that the
-// handler left open on its context would otherwise hold up.
+// handlerReturned ends the handler's context. That rolls back any transaction of the
+// app's that is still open on the context, and would block our own write to the store.
 func (r *request) handlerReturned() {
 	r.close()
 	if r.endHandler != nil {
@@ -234,9 +226,9 @@ func (r *request) runAfterCommit(out wire.Output) {
 	}
 }
 
-// awaitOuterTimeout lets a timeout outside us notice its deadline. The handler's
-// context has a timer of its own, and if we returned between the two, that
-// middleware would take our silence for a 200.
+// awaitOuterTimeout waits until timeout middleware outside ours has seen its deadline.
+// The handler's context has a timer of its own, which can fire first. If we returned
+// then, that middleware would send an empty 200.
 func (r *request) awaitOuterTimeout() {
 	if r.pastDeadline() {
 		select {

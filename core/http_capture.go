@@ -11,10 +11,16 @@ import (
 // capture is the request as the adapter's buffer sees it: a [wire.Capture].
 type capture request
 
-func (c *capture) Limit() int64 { return c.engine.config.MaxResponseBytes }
+// Limit is zero if the response has no commit to wait for, so that it is not buffered.
+func (c *capture) Limit() int64 {
+	if !(*request)(c).mayCommit() {
+		return 0
+	}
+	return c.engine.config.MaxResponseBytes
+}
 
-// Release keeps a finished response back for [AfterCommit], whose functions run before it is sent.
-func (c *capture) Release(returned bool) bool {
+// TryStopBuffering keeps a finished response back for [AfterCommit], whose functions run before it is sent.
+func (c *capture) TryStopBuffering(returned bool) bool {
 	if c.keyed || returned && c.tx.hasAfterCommit() {
 		return false
 	}

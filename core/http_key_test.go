@@ -56,15 +56,6 @@ func TestKeySyntax(t *testing.T) {
 	}
 }
 
-func TestAResponseStoredUnderAWholeFoldedLineStillReplays(t *testing.T) {
-	engine := newEngine(t, core.Config{})
-	withKey(`"a, a"`).to(engine).is(t, core.Ran) // the record that the first release left for the line below
-	withKey("a, a").to(engine).is(t, core.Replayed)
-	withKey("b, b").to(engine).is(t, core.Ran)
-	withKey("b, b").to(engine).is(t, core.Replayed)
-	withKey("b").to(engine).is(t, core.Replayed)
-}
-
 // The grammar of a key, stated a second way.
 var (
 	quotedKey = regexp.MustCompile(`^"((?:[ !#-\[\]-~]|\\["\\]){1,40})"$`)

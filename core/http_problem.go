@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/idemkit/idemkit/core/internal/httpmsg"
 	"github.com/idemkit/idemkit/internal/wire"
 )
 
@@ -80,7 +81,7 @@ func (p *Policy) inProgress() *Problem {
 // answers returns every answer of ours under p, for the command that publishes them.
 func (p *Policy) answers() (all []wire.Answer) {
 	for _, problem := range []*Problem{
-		p.keyInvalid(errKeyLong), p.keyMissing(), scopeMissing, bodyUnreadable, p.inProgress(), outcomeUnknown,
+		p.keyInvalid(httpmsg.ErrKeyLong), p.keyMissing(), scopeMissing, bodyUnreadable, p.inProgress(), outcomeUnknown,
 		responseUnavailable, requestTooLarge, p.reused(), nestedEngines, responseTooLarge, commitRejected,
 		storeUnavailable, commitFailed,
 	} {

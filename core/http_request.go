@@ -2,12 +2,11 @@ package core
 
 import (
 	"errors"
-	"math/rand/v2"
 	"net/http"
 	"os"
 	"strings"
-	"time"
 
+	"github.com/idemkit/idemkit/core/internal/httpmsg"
 	"github.com/idemkit/idemkit/internal/payload"
 	"github.com/idemkit/idemkit/internal/wire"
 )
@@ -29,7 +28,7 @@ func (r *request) identify(keyLines []string) (b bid, problem *Problem) {
 	}
 	// The key outlives the router's buffers, and so does the route: one copy holds both.
 	method, target := r.x.Method(), r.x.Target()
-	path, _ := splitTarget(target)
+	path, _ := httpmsg.SplitTarget(target)
 	kept := key + method + " " + path[:min(len(path), maxRouteBytes)]
 	r.claim.ID.Key = kept[:len(key)]
 	scope := r.x.Scope()
@@ -37,43 +36,35 @@ func (r *request) identify(keyLines []string) (b bid, problem *Problem) {
 		return b, scopeMissing
 	}
 	r.claim.ID.Scope = HashScope(scope)
-	if err := r.preferWholeLine(); err != nil {
-		r.cannotClaim(err)
-		return b, storeUnavailable
-	}
 
 	b = bid{id: r.claim.ID, kind: payload.Response, route: kept[len(key):min(len(kept), len(key)+maxRouteBytes)]}
-	if err = r.body.read(r.x.Body(), r.engine.config.MaxRequestBytes); err == nil {
-		b.fingerprint, err = r.policy.fingerprint(subject{method, target, parseContentType(first(r.x.Header("Content-Type"))), &r.body, r.x})
+	if err = r.body.Read(r.x.Body(), r.engine.config.MaxRequestBytes); err == nil {
+		b.fingerprint, err = r.fingerprintOf(method, target)
 	}
 	return b, r.bodyProblem(err)
 }
 
-// preferWholeLine finds a response that the first release stored under a folded
-// line such as "K, K", which it took for the key. A store has no way to look but
-// a claim, so this one has no lease and expires at once.
-func (r *request) preferWholeLine() error {
-	if !strings.Contains(r.keyLine, foldJoint) {
-		return nil
-	}
-	whole, err := r.policy.parseKeyLine(strings.Trim(r.keyLine, " \t"))
-	if err != nil || whole == r.claim.ID.Key {
-		return nil
-	}
-	defer r.timeStore(time.Now())
-	look := Claim{ID: ID{r.claim.ID.Scope, strings.Clone(whole)}, Owner: rand.Int64() | 1, Retention: time.Millisecond}
-	record, err := r.engine.config.Store.Claim(r.detached, look)
-	if record.State == Done {
-		r.claim.ID = look.ID
-	}
-	return err
+func (p *Policy) parseKey(lines []string) (string, error) {
+	return httpmsg.KeyRules{MaxLength: p.MaxKeyLength, Opaque: p.OpaqueKeys}.Parse(lines)
 }
 
+// fingerprintOf follows the reading of the body.
+func (r *request) fingerprintOf(method, target string) ([32]byte, error) {
+	comparison := httpmsg.Comparison{ByBytes: r.policy.Compare == ByBytes}
+	message := httpmsg.Request{Method: method, Target: target, ContentType: first(r.x.Header("Content-Type")), Body: &r.body}
+	if normalize := r.policy.Normalize; normalize != nil {
+		comparison.Normalize = func(c *httpmsg.Compared) { normalize((*Compared)(c)) }
+		message.Header = headersOf(r.x)
+	}
+	return comparison.Fingerprint(&r.work, message)
+}
+
+// bodyProblem returns the answer for an error in reading or comparing the body, or nil.
 func (r *request) bodyProblem(err error) *Problem {
 	if err == nil {
 		return nil
 	}
-	if errors.Is(err, errWaitEnded) {
+	if errors.Is(err, httpmsg.ErrWaitEnded) {
 		r.event.Err = err
 		return storeUnavailable
 	}
@@ -82,10 +73,10 @@ func (r *request) bodyProblem(err error) *Problem {
 		r.engine.outage("a request body could not wait on disk", "make room in TMPDIR, or point it at a writable folder", r.claim.ID, err)
 		return storeUnavailable
 	}
-	if errors.Is(err, errBodyTooLarge) {
+	if errors.Is(err, httpmsg.ErrBodyTooLarge) {
 		return requestTooLarge
 	}
-	if errors.Is(err, errBodyConsumed) {
+	if errors.Is(err, httpmsg.ErrBodyConsumed) {
 		r.engine.advise("a request body ended early; if earlier middleware reads it, move that inside idemkit or have it put the body back")
 	}
 	return bodyUnreadable
@@ -115,6 +106,7 @@ func (r *request) send(response wire.Response, extra ...wire.Field) {
 	r.x.Send(r.finalize(response, extra))
 }
 
+// finalize adds the headers that are never stored.
 func (r *request) finalize(response wire.Response, extra []wire.Field) wire.Response {
 	response.Header = append(response.Header, extra...)
 	if r.policy.EchoKey && r.claim.ID.Key != "" {

@@ -33,15 +33,9 @@ func New(engine *core.Engine, options Options) gin.HandlerFunc {
 	wire.MustHaveScope("idemgin", options.Scope != nil)
 	machine := engine.Machine()
 	return func(c *gin.Context) {
-		switch need := nethttp.Needs(&machine, c.Request); {
-		case need == wire.Nothing || options.Skip != nil && options.Skip(c):
+		switch {
+		case !machine.Covers(c.Request.Method) || options.Skip != nil && options.Skip(c):
 			c.Next()
-		case need == wire.Marking:
-			nethttp.Marked(&machine, c.Request, func(r *http.Request) {
-				c.Request = r
-				expose(c)
-				c.Next()
-			})
 		case !machine.Serve(&exchange{Exchange: nethttp.Exchange{Writer: c.Writer, Request: c.Request}, c: c, scope: options.Scope}):
 			reenter(c)
 		}
@@ -159,10 +153,10 @@ func (x *exchange) output(outer gin.ResponseWriter) (out wire.Output) {
 		// gin holds a status back, so this one is sent only if no timeout middleware answers.
 		outer.WriteHeader(http.StatusServiceUnavailable)
 		return wire.Output{Ending: wire.GaveUp, Err: gaveUp}
-	case !w.Written() && (w.Release() || err != nil || x.missed(w.status)): // gin or outer middleware may yet write
+	case !w.Written() && (w.TryStopBuffering() || err != nil || x.missed(w.status)): // gin or outer middleware may yet write
 		out = w.Pass()
 		out.Status = w.status
-		if err != nil && !w.Release() {
+		if err != nil && !w.TryStopBuffering() {
 			out.Status, out.Advice = x.capture.Unrendered(w.status), adviceRenderInside
 		}
 		outer.WriteHeader(out.Status)

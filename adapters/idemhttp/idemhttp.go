@@ -34,12 +34,8 @@ func New(engine *core.Engine, options Options) func(http.Handler) http.Handler {
 	machine := engine.Machine()
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			switch need := nethttp.Needs(&machine, r); {
-			case need == wire.Nothing || options.Skip != nil && options.Skip(r):
-				next.ServeHTTP(w, r)
-			case need == wire.Marking:
-				nethttp.Marked(&machine, r, func(r *http.Request) { next.ServeHTTP(w, r) })
-			case !machine.Serve(&exchange{nethttp.Exchange{Writer: w, Request: r}, options.Scope, next}):
+			skipped := !machine.Covers(r.Method) || options.Skip != nil && options.Skip(r)
+			if skipped || !machine.Serve(&exchange{nethttp.Exchange{Writer: w, Request: r}, options.Scope, next}) {
 				next.ServeHTTP(w, r)
 			}
 		})

@@ -12,13 +12,9 @@ import (
 
 // Machine is an engine as an adapter sees it.
 type Machine struct {
-	// KeyHeader is the canonical name of the header that carries the key.
-	KeyHeader string
-	// Needs says, without allocating, what the adapter is to do with a request.
-	Needs func(method string, hasKey bool) Need
-	// Mark returns the context for a request that needs [Marking], or nil if ctx
-	// already belongs to a request.
-	Mark func(ctx context.Context) Mark
+	// Covers reports whether a request of this method needs Serve. If not, the
+	// adapter calls the next handler.
+	Covers func(method string) bool
 	// Serve takes a request through the state machine. It returns false if the
 	// same engine is already serving it, and the adapter calls the next handler.
 	Serve func(Exchange) bool
@@ -33,25 +29,6 @@ type Answer struct {
 	Response
 }
 
-// Need is how much of core a request needs.
-type Need uint8
-
-const (
-	// Nothing goes straight to the next handler.
-	Nothing Need = iota
-	// Marking has no key and no transaction, but may have steps. It needs only a context.
-	Marking
-	// Serving goes through [Machine.Serve].
-	Serving
-)
-
-// Mark is the context of a request that needs only [Marking].
-type Mark interface {
-	context.Context
-	// End follows the next handler.
-	End()
-}
-
 // Exchange is one request on one router. Core uses it, and every string and slice
 // that it gives, only until Serve returns, so all of that may be pooled.
 type Exchange interface {
@@ -63,8 +40,6 @@ type Exchange interface {
 	Header(name string) []string
 	Scope() string
 	Body() Body
-	// Gone reports whether the client is known to have left.
-	Gone() bool
 	// EndsContext reports whether the router ends the context when the handler returns.
 	EndsContext() bool
 	// Attach leaves ctx where middleware outside ours will find it.
@@ -97,10 +72,11 @@ type Body struct {
 type Capture interface {
 	// Limit is the size past which a response cannot be buffered.
 	Limit() int64
-	// Release asks to stop buffering. Core agrees if the request has no key and
-	// no transaction, and from then on refuses to begin one. returned says that
-	// the handler has, so that work it left behind may use a plain pool.
-	Release(returned bool) bool
+	// TryStopBuffering reports whether the response may go straight to the client.
+	// Core agrees if the request has no key and no transaction, and from then on
+	// refuses to begin one. Once the handler has returned, goroutines that it left
+	// behind use a plain pool instead.
+	TryStopBuffering(handlerReturned bool) bool
 	// Overflow announces a body that cannot be kept. It returns the status and
 	// headers to stream it under, or false if the body must be discarded.
 	Overflow(head Output) (Response, bool)
@@ -123,7 +99,7 @@ type Ending uint8
 const (
 	// Buffered is a response that nobody has seen yet.
 	Buffered Ending = iota
-	// Passed is left to the router: it was released, or is still to be rendered.
+	// Passed is left to the router: buffering was stopped, or an error is still to be rendered.
 	Passed
 	// Overflowed went through [Capture.Overflow].
 	Overflowed

@@ -39,16 +39,9 @@ type Adapter[C Context] struct {
 }
 
 // Serve handles one request.
-func (a *Adapter[C]) Serve(c C, next func(C) error) (err error) {
-	switch need := nethttp.Needs(&a.Machine, c.Request()); {
-	case need == wire.Nothing || a.Skip != nil && a.Skip(c):
+func (a *Adapter[C]) Serve(c C, next func(C) error) error {
+	if !a.Machine.Covers(c.Request().Method) || a.Skip != nil && a.Skip(c) {
 		return next(c)
-	case need == wire.Marking:
-		nethttp.Marked(&a.Machine, c.Request(), func(r *http.Request) {
-			c.SetRequest(r)
-			err = next(c)
-		})
-		return err
 	}
 	x := &exchange[C]{Exchange: nethttp.Exchange{Writer: a.Writer(c), Request: c.Request()}, adapter: a, c: c, next: next}
 	if !a.Machine.Serve(x) {
@@ -105,7 +98,7 @@ func (x *exchange[C]) Run(ctx context.Context, body *io.SectionReader, capture w
 	if x.unrendered = recorder.GaveUp(c.Request().Context(), true, err); x.unrendered != nil {
 		return wire.Output{Ending: wire.GaveUp, Err: x.unrendered}
 	}
-	if recorder.Release() {
+	if recorder.TryStopBuffering() {
 		x.unrendered = err
 	} else if err != nil {
 		a.Render(c, err) // and not returned, or echo would render it again

@@ -46,18 +46,10 @@ type Adapter[C Ctx] struct {
 
 // Serve handles one request.
 func (a *Adapter[C]) Serve(c C) error {
-	fast := a.RequestCtx(c)
-	_, hasKey := firstLine(fast, a.Machine.KeyHeader)
-	switch need := a.Machine.Needs(c.Method(), hasKey); {
-	case need == wire.Nothing || a.Skip != nil && a.Skip(c):
-		return c.Next()
-	case need == wire.Marking:
-		if mark := a.Machine.Mark(a.Context(c)); mark != nil {
-			defer mark.End()
-			a.attach(mark, c)
-		}
+	if !a.Machine.Covers(c.Method()) || a.Skip != nil && a.Skip(c) {
 		return c.Next()
 	}
+	fast := a.RequestCtx(c)
 	x, ok := a.exchanges.Get().(*exchange[C])
 	if !ok {
 		x = &exchange[C]{adapter: a, reply: &reply{before: http.Header{}, after: http.Header{}}}
@@ -72,11 +64,6 @@ func (a *Adapter[C]) Serve(c C) error {
 		return c.Next()
 	}
 	return err
-}
-
-func (a *Adapter[C]) attach(ctx context.Context, c C) {
-	a.SetContext(c, ctx)
-	a.RequestCtx(c).SetUserValue(txctx.Key, ctx.Value(txctx.Key)) // fiber's own contexts look here
 }
 
 type exchange[C Ctx] struct {
@@ -96,7 +83,8 @@ func (x *exchange[C]) Scope() string { return x.adapter.Scope(x.c) }
 
 func (x *exchange[C]) Attach(ctx context.Context) {
 	x.attached = ctx
-	x.adapter.attach(ctx, x.c)
+	x.adapter.SetContext(x.c, ctx)
+	x.fast.SetUserValue(txctx.Key, ctx.Value(txctx.Key)) // fiber's own contexts look here
 }
 
 func (x *exchange[C]) Send(response wire.Response) { x.reply.send(response) }
@@ -137,7 +125,7 @@ func (x *exchange[C]) finish(ctx context.Context, err error, capture wire.Captur
 		x.unrendered = err
 		return detached
 	}
-	if capture.Release(true) {
+	if capture.TryStopBuffering(true) {
 		x.unrendered = err
 		return wire.Output{Ending: wire.Passed, Status: x.fast.Response.StatusCode()}
 	}

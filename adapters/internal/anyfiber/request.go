@@ -8,21 +8,15 @@ import (
 	"github.com/idemkit/idemkit/internal/wire"
 )
 
-// Authorization returns a copy of that header.
+// Authorization returns a copy of that header. It scans, because Peek misses a
+// name in another case under DisableHeaderNormalizing.
 func Authorization(fast *fasthttp.RequestCtx) string {
-	line, _ := firstLine(fast, "Authorization")
-	return string(line)
-}
-
-// firstLine scans, because Peek cannot tell empty from absent, and misses a name
-// in another case under DisableHeaderNormalizing.
-func firstLine(fast *fasthttp.RequestCtx, name string) ([]byte, bool) {
 	for k, v := range fast.Request.Header.All() {
-		if isName(k, name) {
-			return v, true
+		if isName(k, "Authorization") {
+			return string(v)
 		}
 	}
-	return nil, false
+	return ""
 }
 
 func isName(k []byte, name string) bool {
@@ -64,5 +58,3 @@ func (r request) Body() wire.Body {
 }
 
 func (r request) EndsContext() bool { return false }
-
-func (r request) Gone() bool { return hungUp(r.fast.Conn()) }

@@ -35,7 +35,7 @@ func TestTheSuiteCatchesABrokenAdapter(t *testing.T) {
 	if fault := os.Getenv(faultVariable); fault != "" {
 		adaptertest.Run(t, routers.ServeMux(func(l adaptertest.Layer, next http.Handler) http.Handler {
 			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				if m := l.Engine.Machine(); nethttp.Needs(&m, r) != wire.Serving || !m.Serve(&broken{nethttp.Exchange{Writer: w, Request: r}, fault, next}) {
+				if m := l.Engine.Machine(); !m.Covers(r.Method) || !m.Serve(&broken{nethttp.Exchange{Writer: w, Request: r}, fault, next}) {
 					next.ServeHTTP(w, r)
 				}
 			})

@@ -13,24 +13,6 @@ import (
 	"github.com/idemkit/idemkit/internal/wire"
 )
 
-// Needs says, without allocating, how much of m r needs.
-func Needs(m *wire.Machine, r *http.Request) wire.Need {
-	return m.Needs(r.Method, len(r.Header[m.KeyHeader]) > 0)
-}
-
-// Marked calls next with a request that needs only [wire.Marking].
-func Marked(m *wire.Machine, r *http.Request, next func(*http.Request)) {
-	mark := m.Mark(r.Context())
-	if mark == nil {
-		next(r)
-		return
-	}
-	defer mark.End()
-	inner := r.WithContext(mark)
-	defer copyBack(r, inner)
-	next(inner)
-}
-
 // copyBack keeps what the handler left in its request: the server removes the
 // files only of a form that it can see, and metrics read the pattern and its values.
 func copyBack(r, inner *http.Request) {
@@ -81,9 +63,6 @@ func (x *Exchange) Body() wire.Body {
 		Decoded: len(r.Header["Content-Encoding"]) > 0 || len(r.Header["Content-Length"]) == 0,
 	}
 }
-
-// Gone implements [wire.Exchange].
-func (x *Exchange) Gone() bool { return x.Request.Context().Err() != nil }
 
 // Attach implements [wire.Exchange].
 func (x *Exchange) Attach(ctx context.Context) { x.attached = ctx }

@@ -19,10 +19,10 @@ var errDiscarded = errors.New("idemkit: the response is past Config.MaxResponseB
 type mode uint8
 
 const (
-	buffering  mode = iota
-	released        // core has no use for the response, which goes out untouched
-	streaming       // past the cap, under the headers that core gave
-	discarding      // past the cap in a transaction
+	buffering   mode = iota
+	passing          // core has no use for the response, which goes out untouched
+	overflowing      // past the cap, under the headers that core gave
+	discarding       // past the cap in a transaction
 )
 
 // Recorder holds a response back until core has dealt with it. It has no
@@ -32,7 +32,7 @@ type Recorder struct {
 	capture  wire.Capture
 	routed   func() bool
 	mode     mode
-	returned bool // the handler has
+	returned bool // the handler has returned
 
 	// The headers on entry, as the handler has them, and at WriteHeader.
 	before, header, committed http.Header
@@ -64,7 +64,7 @@ func (r *Recorder) WriteHeader(status int) {
 		return
 	}
 	r.status, r.committed = status, r.header.Clone()
-	if r.mode == released {
+	if r.mode == passing {
 		r.forward()
 	}
 }
@@ -83,7 +83,7 @@ func (r *Recorder) Write(p []byte) (int, error) {
 			r.buffer(p)
 			return len(p), nil
 		}
-		if !r.Release() {
+		if !r.TryStopBuffering() {
 			r.overflow(p)
 		}
 	}
@@ -112,7 +112,7 @@ func (r *Recorder) overflow(next []byte) {
 	r.sniff(append(r.body, next[:min(len(next), sniffed)]...))
 	r.mode = discarding
 	if response, ok := r.capture.Overflow(head); ok {
-		r.mode, response.Body = streaming, r.body
+		r.mode, response.Body = overflowing, r.body
 		if announced := r.committed["Trailer"]; announced != nil {
 			r.outer.Header()["Trailer"] = announced
 		}
@@ -128,7 +128,7 @@ func (r *Recorder) Flush() { _ = r.FlushError() }
 // FlushError is Flush for [http.ResponseController].
 func (r *Recorder) FlushError() error {
 	r.WriteHeader(http.StatusOK)
-	if r.Release() || r.mode == streaming {
+	if r.TryStopBuffering() || r.mode == overflowing {
 		return http.NewResponseController(r.outer).Flush()
 	}
 	return nil
@@ -136,7 +136,7 @@ func (r *Recorder) FlushError() error {
 
 // Hijack implements [http.Hijacker], for a request with no key and no transaction.
 func (r *Recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	if !r.Release() {
+	if !r.TryStopBuffering() {
 		return nil, nil, fmt.Errorf("idemkit: a request with a key or a transaction cannot be hijacked: %w", http.ErrNotSupported)
 	}
 	if lazy, ok := r.outer.(interface{ WriteHeaderNow() }); ok && r.Committed() {
@@ -160,15 +160,15 @@ func (r *Recorder) EnableFullDuplex() error {
 	return http.NewResponseController(r.outer).EnableFullDuplex()
 }
 
-// Release stops buffering if core agrees, and reports whether it has stopped.
-func (r *Recorder) Release() bool {
-	if r.mode == buffering && r.capture.Release(r.returned) {
-		r.mode = released
+// TryStopBuffering stops buffering if core agrees, and reports whether it has stopped.
+func (r *Recorder) TryStopBuffering() bool {
+	if r.mode == buffering && r.capture.TryStopBuffering(r.returned) {
+		r.mode = passing
 		if r.Committed() {
 			r.forward()
 		}
 	}
-	return r.mode == released
+	return r.mode == passing
 }
 
 func (r *Recorder) forward() {
@@ -203,12 +203,12 @@ func (r *Recorder) Pass() wire.Output {
 func (r *Recorder) Finish() wire.Output {
 	r.returned = true
 	switch {
-	case r.Release() && !r.Committed():
+	case r.TryStopBuffering() && !r.Committed():
 		return r.Pass()
-	case r.mode == released:
+	case r.mode == passing:
 		r.forwardTrailers()
 		return wire.Output{Ending: wire.Passed, Status: r.status}
-	case r.mode == streaming:
+	case r.mode == overflowing:
 		r.forwardTrailers()
 		fallthrough
 	case r.mode == discarding:
@@ -224,7 +224,7 @@ func (r *Recorder) Finish() wire.Output {
 // GaveUp returns the error to pass outwards if the handler, which has returned
 // err, gave up because its context ended. What it wrote is then dropped.
 func (r *Recorder) GaveUp(inner context.Context, silent bool, err error) error {
-	if r.returned = true; r.Release() || r.mode != buffering {
+	if r.returned = true; r.TryStopBuffering() || r.mode != buffering {
 		return nil
 	}
 	return r.capture.GaveUp(inner, silent && !r.Committed(), err)

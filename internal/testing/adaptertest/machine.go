@@ -179,12 +179,14 @@ var machineCases = []testCase{
 		g.await()
 		s.Do(Post).Refused(409, codeRunning)
 
-		store, claims := countClaims(r.store)
-		patient := r.serve(core.Config{Store: store, Wait: time.Hour}, numbered())
-		conn := patient.Dial(Head("/things", "Idempotency-Key: k", "Content-Length: 0"))
-		Receive(r.T, claims)
-		must(r.T, conn.Close())
-		patient.Event(core.StillRunning)
+		if r.router.NetHTTP { // fiber never notices that a client has left
+			store, claims := countClaims(r.store)
+			patient := r.serve(core.Config{Store: store, Wait: time.Hour}, numbered())
+			conn := patient.Dial(Head("/things", "Idempotency-Key: k", "Content-Length: 0"))
+			Receive(r.T, claims)
+			must(r.T, conn.Close())
+			patient.Event(core.StillRunning)
+		}
 		g.open()
 		Receive(r.T, running).Fresh(201)
 	}},

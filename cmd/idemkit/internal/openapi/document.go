@@ -1,6 +1,10 @@
 package openapi
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+)
 
 // These are the objects of OpenAPI 3.1 that the command prints, with the fields that it sets.
 
@@ -54,18 +58,18 @@ type example struct {
 type schema struct {
 	Ref        string             `json:"$ref,omitempty"`
 	Type       string             `json:"type,omitempty"`
-	Enum       []json.RawMessage  `json:"enum,omitempty"`
+	Enum       []string           `json:"enum,omitempty"`
+	Const      int                `json:"const,omitempty"`
 	MinLength  int                `json:"minLength,omitempty"`
 	MaxLength  int                `json:"maxLength,omitempty"`
 	Required   []string           `json:"required,omitempty"`
 	Properties map[string]*schema `json:"properties,omitempty"`
 }
 
-// enum returns a schema of this type that allows only these JSON values.
-func enum(kind string, values ...string) *schema {
-	s := &schema{Type: kind}
-	for _, v := range values {
-		s.Enum = append(s.Enum, json.RawMessage(v))
-	}
-	return s
+// enum returns a schema that allows only these strings.
+func enum(values ...string) *schema { return &schema{Type: "string", Enum: values} }
+
+// object returns a schema that requires each of these members.
+func object(members map[string]*schema) *schema {
+	return &schema{Type: "object", Required: slices.Sorted(maps.Keys(members)), Properties: members}
 }

@@ -28,9 +28,7 @@ func Write(w io.Writer, policy core.Policy, title, version string) error {
 			Schemas:    map[string]*schema{},
 		},
 	}
-	if err := doc.Components.addErrors(policy, engine.Machine().Answers()); err != nil {
-		return err
-	}
+	doc.Components.addErrors(policy, engine.Machine().Answers())
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(doc)
@@ -52,12 +50,12 @@ const retryAfter = "Retry-After"
 func responseHeaders(policy core.Policy) map[string]header {
 	headers := map[string]header{
 		policy.ReplayHeader: {Description: "Present if this is the stored response to an earlier request with the same key.",
-			Schema: enum("string", `"true"`)},
+			Schema: enum("true")},
 		retryAfter: {Description: "The seconds to wait before a retry with the same key.", Schema: &schema{Type: "integer"}},
 	}
 	if policy.RetryHeader != "" {
 		headers[policy.RetryHeader] = header{Description: "Whether a retry with the same key can get another answer.",
-			Schema: enum("string", `"true"`, `"false"`)}
+			Schema: enum("true", "false")}
 	}
 	if policy.EchoKey {
 		headers[policy.Header] = header{Description: "The request's key, if it had a valid one.", Schema: &schema{Type: "string"}}

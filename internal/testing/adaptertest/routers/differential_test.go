@@ -183,8 +183,10 @@ func (m *model) serve(s turn) outcome {
 	}
 	first := run()
 	panicked, began := first.Foreign && first.Status == 500, len(kept.steps) > 0
+	// Once a step has begun, a failure is stored only if it is a 4xx from an attempt that reached a step.
+	hidesSteps := began && (first.Status >= 500 || first.Status >= 400 && s.Steps == 0)
 	switch replay := first; {
-	case !first.Foreign && !s.Discard && m.policy.ShouldStore(first.Status) && (first.Status < 500 || !began):
+	case !first.Foreign && !s.Discard && m.policy.ShouldStore(first.Status) && !hidesSteps:
 		replay.Replayed, replay.Cookie = true, ""
 		if len(first.Body) > responseCap {
 			replay = outcome{Status: 410, Ours: "idempotency_response_unavailable"}
@@ -209,9 +211,19 @@ func seen(a adaptertest.Answer, want outcome) outcome {
 	return o
 }
 
+// setDefault sets a flag, unless the command line has.
+func setDefault(t *testing.T, name, value string) {
+	given := false
+	flag.Visit(func(f *flag.Flag) { given = given || f.Name == name })
+	if !given {
+		adaptertest.Equal(t, "setting "+name, flag.Set(name, value), nil)
+	}
+}
+
 func TestEveryRouterAgreesWithTheModel(t *testing.T) {
-	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == "0" { // pass the flag to explore
-		adaptertest.Equal(t, "setting the seed", seed.Value.Set("1"), nil)
+	setDefault(t, "rapid.seed", "1") // pass the flag to explore
+	if !testing.Short() {
+		setDefault(t, "rapid.checks", "5000") // some rules need a thousand sequences to come up
 	}
 	policies := []core.Policy{core.QX(), core.Rumo(), core.IETF(), core.Stripe()}
 	var current atomic.Pointer[turn]

@@ -1,4 +1,4 @@
-package canonical_test
+package httpmsg
 
 import (
 	"bytes"
@@ -8,12 +8,10 @@ import (
 	"testing"
 
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/idemkit/idemkit/internal/canonical"
 )
 
 // agrees holds the package to jsontext's own form, with which records were first stored.
-func agrees(t *testing.T, j *canonical.JSON, text []byte) (valid bool) {
+func agrees(t *testing.T, j *canonicalJSON, text []byte) (valid bool) {
 	t.Helper()
 	want := jsontext.Value(bytes.Clone(text))
 	valid = want.Canonicalize(jsontext.CanonicalizeRawInts(false), jsontext.CanonicalizeRawFloats(false)) == nil && depth(text) <= 64
@@ -40,7 +38,7 @@ func FuzzTheFormIsJsontexts(f *testing.F) {
 	} {
 		f.Add([]byte(text))
 	}
-	f.Fuzz(func(t *testing.T, text []byte) { agrees(t, new(canonical.JSON), text) })
+	f.Fuzz(func(t *testing.T, text []byte) { agrees(t, new(canonicalJSON), text) })
 }
 
 func TestRandomDocumentsHaveJsontextsForm(t *testing.T) {
@@ -69,7 +67,7 @@ func TestRandomDocumentsHaveJsontextsForm(t *testing.T) {
 		}
 		return "[" + strings.Join(items, ",") + " ]"
 	}
-	counts, reused := map[bool]int{}, new(canonical.JSON)
+	counts, reused := map[bool]int{}, new(canonicalJSON)
 	for range 5000 {
 		counts[agrees(t, reused, []byte(value(1+random.IntN(4))))]++
 	}
@@ -80,7 +78,7 @@ func TestRandomDocumentsHaveJsontextsForm(t *testing.T) {
 
 // An object's length is kept in the packed text, whose other bytes have meanings.
 func TestAnObjectOfAnyLengthIsSkippedWhole(t *testing.T) {
-	reused := new(canonical.JSON)
+	reused := new(canonicalJSON)
 	for n := range 600 {
 		inner := `{"y":"` + strings.Repeat("x", n) + `","x":{ }}`
 		if !agrees(t, reused, []byte(`{"c":`+inner+`,"b":[`+inner+`,{},[`+inner+`]],"a":{"":`+inner+`}}`)) {
@@ -100,7 +98,7 @@ func TestMemoryIsAFewTimesTheText(t *testing.T) {
 		inPlace := []byte(text)
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		_, ok := new(canonical.JSON).Append(inPlace[:0], inPlace)
+		_, ok := new(canonicalJSON).Append(inPlace[:0], inPlace)
 		runtime.ReadMemStats(&after)
 		// The race detector doubles it: there slices.Grow allocates twice.
 		if allocated := after.TotalAlloc - before.TotalAlloc; !ok || allocated > 4*uint64(len(text)) {

@@ -1,10 +1,4 @@
-// Package canonical writes JSON in its RFC 8785 form, but with numbers as
-// written: the RFC would round them to float64, and so merge distinct 64-bit ids.
-// That form is part of the format; see docs/reference/format.md.
-//
-// jsontext checks the text and handles its escapes. Only the ordering is ours,
-// because jsontext's takes thirty times the size of a large object in memory.
-package canonical
+package httpmsg
 
 import (
 	"bytes"
@@ -28,8 +22,13 @@ const (
 	lengthBytes = 4
 )
 
-// JSON holds buffers, so reuse it. The zero value is ready.
-type JSON struct {
+// canonicalJSON writes JSON in its RFC 8785 form, but with numbers as written: the
+// RFC would round them to float64, and so merge distinct 64-bit ids. It holds
+// buffers, so reuse it. The zero value is ready.
+//
+// jsontext checks the text and handles its escapes. Only the ordering is ours,
+// because jsontext's takes thirty times the size of a large object in memory.
+type canonicalJSON struct {
 	// packed is the text without white space, with its strings unescaped, and with
 	// the length of each object.
 	packed []byte
@@ -46,7 +45,7 @@ type member struct {
 type level struct {
 	at      int // where it opens in packed
 	members int // its own
-	// below is the most room that any of its values will need in [JSON.members].
+	// below is the most room that any of its values will need in [canonicalJSON.members].
 	below int
 }
 
@@ -55,7 +54,7 @@ var duplicatesAllowed = jsontext.AllowDuplicateNames(true) // Sorting finds them
 // Append appends the canonical form of text to dst, which may share its memory.
 // It reports false for text that is not JSON, has a duplicate member or invalid
 // Unicode, or is more than 64 levels deep.
-func (j *JSON) Append(dst, text []byte) ([]byte, bool) {
+func (j *canonicalJSON) Append(dst, text []byte) ([]byte, bool) {
 	if uint64(len(text)) > math.MaxUint32 || !jsontext.Value(text).IsValid(duplicatesAllowed) || !j.pack(text) {
 		return dst, false
 	}
@@ -64,7 +63,7 @@ func (j *JSON) Append(dst, text []byte) ([]byte, bool) {
 }
 
 // pack takes valid JSON. It reports false if that is too deep, or too long.
-func (j *JSON) pack(text []byte) bool {
+func (j *canonicalJSON) pack(text []byte) bool {
 	// This bound on the objects that have members spares packed from growing. Each
 	// takes a brace, a colon, and at least five bytes around its first value.
 	objects := min(bytes.Count(text, []byte("{")), bytes.Count(text, []byte(":")), len(text)/len(`{"":}`))
@@ -118,7 +117,7 @@ func (j *JSON) pack(text []byte) bool {
 
 // value appends the value at packed[at]. It returns where that ends, or -1 if it
 // has a duplicate member.
-func (j *JSON) value(dst []byte, at int) (_ []byte, end int) {
+func (j *canonicalJSON) value(dst []byte, at int) (_ []byte, end int) {
 	switch j.packed[at] {
 	case objectStart:
 		return j.object(dst, at)
@@ -140,7 +139,7 @@ func (j *JSON) value(dst []byte, at int) (_ []byte, end int) {
 	return append(dst, j.packed[at:end]...), end
 }
 
-func (j *JSON) object(dst []byte, at int) (_ []byte, end int) {
+func (j *canonicalJSON) object(dst []byte, at int) (_ []byte, end int) {
 	base := len(j.members)
 	for at += lengthBytes; j.packed[at] != '}'; { // at is just before each name
 		j.members = append(j.members, member{at: uint32(at + 1)})
@@ -164,10 +163,12 @@ func (j *JSON) object(dst []byte, at int) (_ []byte, end int) {
 	return append(dst, '}'), at + 1
 }
 
-func (j *JSON) skipString(at int) int { return at + bytes.IndexByte(j.packed[at:], stringEnd) + 1 }
+func (j *canonicalJSON) skipString(at int) int {
+	return at + bytes.IndexByte(j.packed[at:], stringEnd) + 1
+}
 
 // skipValue returns where the value at packed[at] ends.
-func (j *JSON) skipValue(at int) int {
+func (j *canonicalJSON) skipValue(at int) int {
 	for depth := 0; at < len(j.packed); at++ {
 		switch c := j.packed[at]; {
 		case c == '"':
@@ -188,7 +189,7 @@ func (j *JSON) skipValue(at int) int {
 // sort orders members whose names agree in their first bytes, and reports whether
 // they all differ. It takes eight bytes at a time, so that comparing two members
 // reads nothing else: in a large object each name is a cache miss.
-func (j *JSON) sort(members []member, agreed int) bool {
+func (j *canonicalJSON) sort(members []member, agreed int) bool {
 	for ; len(members) > 1; agreed += 8 {
 		for i, m := range members {
 			members[i].rank = rank(j.packed[int(m.at)+1+agreed:])

@@ -1,4 +1,4 @@
-package core
+package httpmsg
 
 import (
 	"crypto/aes"

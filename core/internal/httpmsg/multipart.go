@@ -1,4 +1,4 @@
-package core
+package httpmsg
 
 import (
 	"cmp"
@@ -28,7 +28,7 @@ type form struct {
 
 // hashMultipart hashes a form by its parts, because fiber does not keep the
 // bytes. It reports false for a body that is not such a form.
-func hashMultipart(b *body, boundary string) (sum [32]byte, ok bool) {
+func hashMultipart(b *Body, boundary string) (sum [32]byte, ok bool) {
 	if boundary == "" && b.form == nil {
 		return sum, false
 	}

@@ -1,14 +1,13 @@
-package core
+package httpmsg
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 
 	"golang.org/x/sync/semaphore"
-
-	"github.com/idemkit/idemkit/internal/wire"
 )
 
 // sizeClass bounds the bytes that bodies of about one size have in memory, in this
@@ -31,11 +30,12 @@ var sizeClasses = []sizeClass{
 	newSizeClass(math.MaxInt64, 32<<20),
 }
 
-var errWaitEnded = errors.New("the request ended while its body waited to be compared")
+// ErrWaitEnded is the error of a request whose context ended before there was room for its body.
+var ErrWaitEnded = errors.New("the request ended while its body waited to be compared")
 
 // admitToCompare waits until a body of this size may be in memory. It returns
-// [errWaitEnded] if the request's context ends first.
-func admitToCompare(from wire.Exchange, size int64) (done func(), err error) {
+// [ErrWaitEnded] if the request's context ends first.
+func admitToCompare(ctx context.Context, size int64) (done func(), err error) {
 	if size <= smallBody {
 		return func() {}, nil
 	}
@@ -44,8 +44,8 @@ func admitToCompare(from wire.Exchange, size int64) (done func(), err error) {
 	// Acquire refuses an ended context even if there is room. A request that need
 	// not wait goes on, as one with a small body does.
 	if !class.inMemory.TryAcquire(size) {
-		if err := class.inMemory.Acquire(from.Context(), size); err != nil {
-			return nil, fmt.Errorf("%w: %w", errWaitEnded, err)
+		if err := class.inMemory.Acquire(ctx, size); err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrWaitEnded, err)
 		}
 	}
 	return func() { class.inMemory.Release(size) }, nil

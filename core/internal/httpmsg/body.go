@@ -1,4 +1,4 @@
-package core
+package httpmsg
 
 import (
 	"bytes"
@@ -15,26 +15,27 @@ import (
 // spoolAbove is the size past which a body waits in a file.
 const spoolAbove = 1 << 20
 
+// The errors of [Body.Read] that have an answer of their own.
 var (
-	errBodyTooLarge = errors.New("the body is past the limit")
-	errBodyConsumed = errors.New("the body was read before this middleware")
+	ErrBodyTooLarge = errors.New("the body is past the limit")
+	ErrBodyConsumed = errors.New("the body was read before this middleware")
 )
 
-// body is a whole request body, which can be read any number of times. Only
+// Body is a whole request body, which can be read any number of times. Only
 // one of bytes, file and form holds it.
-type body struct {
+type Body struct {
 	bytes []byte
 	file  *spool
 	form  *multipart.Form
 	size  int64
-	// drained says that it came from a stream, which the handler needs back.
+	// drained says that the body came from a stream, which the handler needs back.
 	drained bool
 }
 
-// read takes in src. It returns a [*os.PathError] if the temporary file fails.
-func (b *body) read(src wire.Body, limit int64) error {
+// Read takes in src. It returns a [*os.PathError] if the temporary file fails.
+func (b *Body) Read(src wire.Body, limit int64) error {
 	if max(src.Length, int64(len(src.Bytes))) > limit {
-		return errBodyTooLarge
+		return ErrBodyTooLarge
 	}
 	if src.Stream == nil {
 		b.bytes, b.form, b.size = src.Bytes, src.Form, int64(len(src.Bytes))
@@ -45,16 +46,16 @@ func (b *body) read(src wire.Body, limit int64) error {
 	_, pastMaxBytes := errors.AsType[*http.MaxBytesError](err)
 	switch {
 	case b.size > limit, pastMaxBytes, err != nil && src.TooLarge != nil && src.TooLarge(err):
-		return errBodyTooLarge
+		return ErrBodyTooLarge
 	case err != nil:
 		return err
 	case b.size == 0 && src.Parsed, b.size < src.Length && (b.size == 0 || !src.Decoded):
-		return errBodyConsumed
+		return ErrBodyConsumed
 	}
 	return nil
 }
 
-func (b *body) drain(r io.Reader, length int64) (err error) {
+func (b *Body) drain(r io.Reader, length int64) (err error) {
 	if length <= spoolAbove {
 		b.bytes, err = readHead(r, length)
 		if b.size = int64(len(b.bytes)); err != nil || b.size <= spoolAbove {
@@ -86,15 +87,15 @@ func readHead(r io.Reader, length int64) ([]byte, error) {
 	return head.Bytes(), err
 }
 
-func (b *body) reader() *io.SectionReader {
+func (b *Body) reader() *io.SectionReader {
 	if b.file != nil {
 		return io.NewSectionReader(b.file, 0, b.size)
 	}
 	return io.NewSectionReader(bytes.NewReader(b.bytes), 0, b.size)
 }
 
-// forHandler returns nil if the router still has the body.
-func (b *body) forHandler() *io.SectionReader {
+// ForHandler returns a new reader of the body, or nil if the router still has the body.
+func (b *Body) ForHandler() *io.SectionReader {
 	if !b.drained {
 		return nil
 	}
@@ -102,7 +103,7 @@ func (b *body) forHandler() *io.SectionReader {
 }
 
 // clone returns a copy that the caller may modify.
-func (b *body) clone() ([]byte, error) {
+func (b *Body) clone() ([]byte, error) {
 	if b.file == nil {
 		return append([]byte{}, b.bytes...), nil
 	}
@@ -111,9 +112,10 @@ func (b *body) clone() ([]byte, error) {
 	return text, err
 }
 
-func (b *body) close() {
+// Close frees the memory or the file.
+func (b *Body) Close() {
 	if b.file != nil {
 		b.file.close()
 	}
-	*b = body{}
+	*b = Body{}
 }

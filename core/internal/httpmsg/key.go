@@ -1,4 +1,4 @@
-package core
+package httpmsg
 
 import (
 	"errors"
@@ -7,21 +7,27 @@ import (
 	"unicode/utf8"
 )
 
+// KeyRules say which keys a policy takes.
+type KeyRules struct {
+	MaxLength int  // in characters
+	Opaque    bool // a quote is part of the key, and does not open an RFC 8941 String
+}
+
 // Each of these completes the sentence "The Idempotency-Key header ...".
 var (
 	errKeyEmpty     = errors.New("is empty")
-	errKeyLong      = errors.New("is too long")
+	ErrKeyLong      = errors.New("is too long")
 	errKeyEncoding  = errors.New("is not valid UTF-8")
 	errKeyControl   = errors.New("has a control character")
 	errKeyQuoting   = errors.New("opens with a quote but is not a valid quoted string")
 	errKeyConflicts = errors.New("was sent more than once, with different values")
 )
 
-// parseKey returns the one key that the lines of the header hold.
-func (p *Policy) parseKey(lines []string) (string, error) {
+// Parse returns the one key that the lines of the header hold.
+func (k KeyRules) Parse(lines []string) (string, error) {
 	var key string
 	for i, line := range lines {
-		next, err := p.parseKeyLine(unfold(strings.Trim(line, " \t")))
+		next, err := k.parseLine(unfold(strings.Trim(line, " \t")))
 		if err != nil {
 			return "", err
 		}
@@ -47,14 +53,14 @@ func unfold(line string) string {
 	return strings.TrimSuffix(repeats[:period], foldJoint)
 }
 
-func (p *Policy) parseKeyLine(key string) (string, error) {
+func (k KeyRules) parseLine(key string) (string, error) {
 	switch {
 	case !utf8.ValidString(key):
 		return "", errKeyEncoding
 	case strings.ContainsFunc(key, unicode.IsControl):
 		return "", errKeyControl
 	}
-	if !p.OpaqueKeys && strings.HasPrefix(key, `"`) {
+	if !k.Opaque && strings.HasPrefix(key, `"`) {
 		var ok bool
 		if key, ok = unquote(key); !ok {
 			return "", errKeyQuoting
@@ -63,8 +69,8 @@ func (p *Policy) parseKeyLine(key string) (string, error) {
 	switch {
 	case key == "":
 		return "", errKeyEmpty
-	case utf8.RuneCountInString(key) > p.MaxKeyLength:
-		return "", errKeyLong
+	case utf8.RuneCountInString(key) > k.MaxLength:
+		return "", ErrKeyLong
 	}
 	return key, nil
 }
