@@ -10,10 +10,8 @@ import (
 func TestAFileThatOneDriverWroteResumesAndReplaysUnderTheOthers(t *testing.T) {
 	sources(t)
 	root, dir := checkout(t), t.TempDir()
-	for driver, flag := range map[string]string{
-		"mattn": "-tags=", "modernc": "-tags=modernc", "glebarez": "-overlay=internal/testing/testdb/testdata/glebarez.json",
-	} {
-		root.run(t, "go", "build", flag, "-ldflags=-w", "-o", filepath.Join(dir, driver), "./internal/testing/projecttest/testdata/checkout")
+	for _, driver := range []string{"mattn", "modernc", "glebarez"} {
+		root.run(t, "go", "build", "-tags="+driver, "-ldflags=-w", "-o", filepath.Join(dir, driver), "./internal/testing/projecttest/testdata/checkout")
 	}
 	file := filepath.Join(dir, "shop.db")
 	for _, key := range []string{

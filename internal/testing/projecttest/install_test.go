@@ -45,15 +45,22 @@ func install(t *testing.T, user shell) (app, command string) {
 	// Even with -n, which compiles nothing, go install refuses a module that has a replace.
 	user.run(t, "go", "install", "-n", module+"/cmd/idemkit@latest")
 
-	// A cached build belongs to the path of its source. So these builds take their
-	// dependencies from the real module cache, or each run would compile SQLite again.
-	fetched := project.run(t, "go", "list", "-m", "-f", "{{.Dir}}", module)
-	builder := shell{project.dir, []string{"GOWORK=off"}}
+	builder := builderOf(t, project)
 	app, command = filepath.Join(project.dir, "app"), filepath.Join(user.dir, "idemkit")
-	builder.run(t, "go", "mod", "edit", "-replace", module+"="+alias(t, fetched))
 	builder.run(t, "go", "build", "-ldflags=-w", "-o", app)
+	fetched := builder.run(t, "go", "list", "-m", "-f", "{{.Dir}}", module)
 	builder.in(fetched).run(t, "go", "build", "-ldflags=-w", "-o", command, "./cmd/idemkit")
 	return app, command
+}
+
+// builderOf returns a shell that builds project from the idemkit that it fetched. A cached
+// build belongs to the path of its source. So that shell takes the other modules from the
+// real module cache, or each run would compile SQLite again.
+func builderOf(t *testing.T, project shell) shell {
+	fetched := project.run(t, "go", "list", "-m", "-f", "{{.Dir}}", module)
+	builder := shell{project.dir, []string{"GOWORK=off"}}
+	builder.run(t, "go", "mod", "edit", "-replace", module+"="+alias(t, fetched))
+	return builder
 }
 
 // alias returns another path to dir, without the @ that go mod edit would take for a version.

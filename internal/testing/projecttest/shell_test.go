@@ -45,7 +45,7 @@ func (s shell) try(t *testing.T, name string, args ...string) (stdout string, er
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
-		return "", fmt.Errorf("%s: %w\n%s", name, err, &stderr)
+		return "", fmt.Errorf("%s: %w\n%s%s", name, err, out, &stderr)
 	}
 	return strings.TrimSpace(string(out)), nil
 }

@@ -1,4 +1,4 @@
-//go:build !cgo || modernc
+//go:build (!cgo || modernc) && !glebarez
 
 package testdb
 

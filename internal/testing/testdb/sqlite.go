@@ -10,12 +10,9 @@ import (
 
 // A test binary has one SQLite driver, which its child processes inherit. The build chooses it:
 //
-//	go test ./sqlitestore                                                            # mattn
-//	go test -tags modernc ./sqlitestore                                              # or CGO_ENABLED=0
-//	go test -overlay internal/testing/testdb/testdata/glebarez.json ./sqlitestore    # from the root
-//
-// glebarez's driver needs the overlay because it cannot share a binary with
-// modernc's, and because a file with a build tag would put it in the published go.mod.
+//	go test ./sqlitestore                   # mattn
+//	go test -tags modernc ./sqlitestore     # or CGO_ENABLED=0
+//	go test -tags glebarez ./sqlitestore
 
 // OpenSQLite is [sqlitestore.Open] on the driver of this build, so foreign keys are on.
 func OpenSQLite(path string, options sqlitestore.Options) (*sqlitestore.Store, error) {

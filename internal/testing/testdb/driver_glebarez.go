@@ -1,5 +1,9 @@
+//go:build glebarez
+
 package testdb
 
+// This import also keeps the driver in the published go.mod. Our modernc lifts the libc
+// of an app that uses this driver, and on that libc its older versions store a nil []byte as an empty blob.
 import _ "github.com/glebarez/go-sqlite" // registers DriverName
 
 const (
