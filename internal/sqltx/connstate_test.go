@@ -289,13 +289,13 @@ func onPgxPool(t *testing.T) app {
 	database := testdb.Postgres(t)
 	config, err := pgxpool.ParseConfig(string(database))
 	testdb.Must(t, err)
-	config.PrepareConn = func(ctx context.Context, conn *pgx.Conn) (bool, error) {
+	config.BeforeAcquire = func(ctx context.Context, conn *pgx.Conn) bool { //nolint:staticcheck // The oldest pgx that we allow lacks PrepareConn.
 		role, tenant := "none", "0"
 		if id, ok := ctx.Value(tenantKey{}).(string); ok {
 			role, tenant = "pg_monitor", id
 		}
 		_, err := conn.Exec(ctx, `SELECT set_config('role', $1, false), set_config('app.tenant', $2, false)`, role, tenant)
-		return true, err
+		return err == nil
 	}
 	pool, err := pgxpool.NewWithConfig(t.Context(), config)
 	testdb.Must(t, err)

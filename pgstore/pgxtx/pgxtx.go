@@ -24,7 +24,6 @@ var (
 	errNotPgx      = errors.New("pgxtx: the engine's store must be a pgstore.Store on pgx's stdlib driver")
 	errNoSavepoint = errors.New("pgxtx: the way that the request, step or Do ends decides whether its transaction commits; " +
 		"call Begin for a savepoint, which you can commit or roll back")
-	errBatchBegins = errors.New("pgxtx: Batch.BeginTx cannot be used within a transaction")
 )
 
 // From is [core.Tx] for pgx: the same transaction, and the same errors. Code that
@@ -132,9 +131,6 @@ func (t *tx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 }
 
 func (t *tx) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
-	if refused := pgx.FailedBatchResults(b, errBatchBegins); refused.Tx() != nil { // Only such a batch has one.
-		return refused
-	}
 	statements := make([]sqltx.Statement, b.Len())
 	for i, queued := range b.QueuedQueries {
 		statements[i] = statement(queued.SQL, queued.Arguments)
@@ -146,7 +142,7 @@ func (t *tx) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 		return sent.result, nil
 	}, statements...)
 	if err != nil {
-		return pgx.FailedBatchResults(b, err)
+		return &batch{result: &result{err: err}}
 	}
 	return sent
 }

@@ -150,8 +150,8 @@ func TestOnlyASavepointIsTheHandlersToEnd(t *testing.T) {
 		batch.Queue("COMMIT")
 		testdb.Names(t, tx.SendBatch(ctx, &batch).Close(), "must not end")
 		batch = pgx.Batch{}
-		batch.BeginTx(pgx.TxOptions{})
-		testdb.Names(t, tx.SendBatch(ctx, &batch).Close(), "within a transaction")
+		batch.Queue("begin") // as Batch.BeginTx does
+		testdb.Names(t, tx.SendBatch(ctx, &batch).Close(), "or begin")
 		testdb.Names(t, tx.QueryRow(ctx, "COMMIT").Scan(), "must not end")
 		return insert(ctx, tx, 3)
 	}))

@@ -73,8 +73,7 @@ type rows struct {
 }
 
 func failedRows(err error) pgx.Rows {
-	rows, _ := pgx.FailedBatchResults(new(pgx.Batch), err).Query()
-	return rows
+	return &rows{Rows: pgx.RowsFromResultReader(nil, nil), result: &result{err: err}}
 }
 
 func (r *rows) Next() (more bool) {
@@ -167,6 +166,9 @@ func (b *batch) QueryRow() pgx.Row {
 	r, _ := b.Query() // The rows hold the error too.
 	return row{r}
 }
+
+// Tx is the transaction that a batch began. Ours begin none, because a BEGIN is refused.
+func (*batch) Tx() pgx.Tx { return nil }
 
 func (b *batch) Close() error {
 	b.mu.Lock()
