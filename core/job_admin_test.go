@@ -44,7 +44,7 @@ func TestAnOperator(t *testing.T) {
 					listed = append(listed, job)
 				}
 			}
-			if len(listed) != 1 || listed[0].ID != s.owes("tea").ID || listed[0].Attempts != 1 || listed[0].Input != `"tea"` ||
+			if len(listed) != 1 || listed[0].ID != s.owes("tea").ID || listed[0].Attempts != 1 || listed[0].Input != "" ||
 				listed[0].Deadline.Sub(listed[0].Started).Round(time.Second) != 20*time.Hour || !listed[0].Due.After(listed[0].Started) {
 				s.Fatalf("listed %+v", listed)
 			}
@@ -139,7 +139,7 @@ func TestAnOperator(t *testing.T) {
 			s := base.shop()
 			s.leaveOwed("k", "tea")
 			testdb.Must(s, s.sql.Admin().Release(s.Context(), s.call("k").ID(), false))
-			equal(s, "rows", testdb.Count(s, s.sql.DB(), `SELECT count(*) FROM idemkit_jobs WHERE job = $1`, []byte(s.Name())), 0)
+			equal(s, "rows", testdb.Count(s, s.sql.DB(), `SELECT count(*) FROM idemkit_records WHERE job = $1`, []byte(s.Name())), 0)
 			s.gives("order of jam", "k", s.buying("jam"))
 			s.charged("jam", "tea")
 		},
@@ -168,7 +168,7 @@ func TestAnOperator(t *testing.T) {
 			equal(s, "unfinished jobs", len(s.unfinished()), 0)
 			s.fails(core.ErrResultGone, "k", s.never)
 			equal(s, "records that never expire", testdb.Count(s, s.sql.DB(),
-				`SELECT count(*) FROM idemkit_records WHERE lease_until IS NULL AND expires > $1`, time.Now().AddDate(1, 0, 0).UnixMicro()), 0)
+				`SELECT count(*) FROM idemkit_records WHERE lease_ends IS NULL AND kept_until IS NULL`), 0)
 		},
 	})
 }

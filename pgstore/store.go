@@ -30,20 +30,19 @@ type Options struct {
 	Operator bool
 	// Logger receives the faults of background work. The default is [slog.Default].
 	Logger *slog.Logger
-	// RequireContext makes a write through [Store.JoinedDB] fail, naming its statement,
-	// unless it joins a transaction or its context is from [core.Outside]. Set it in
-	// tests and staging, to find writes that would commit on their own.
+	// RequireContext makes a write through [Store.JoinedDB] fail, and name its
+	// statement, unless it joins a transaction or is under [core.Outside]. It finds
+	// the goroutines that pass no context.
 	RequireContext bool
 }
 
-// Store is a [core.AtomicStore] and a [core.JobStore], safe for concurrent use.
+// Store is a [core.AtomicStore] and a [core.KeyStore], safe for concurrent use.
 type Store struct {
 	db     *sql.DB
 	queue  *groupcommit.Queue
 	lender *sqltx.Lender
 	joined *sql.DB
-	// function is the SQL function that makes the writes.
-	function string
+	salt   []byte
 	// restore is the result of [restoreCommand].
 	restore string
 	// poolSize is the most connections that db can have.
@@ -66,7 +65,7 @@ func New(ctx context.Context, db *sql.DB, options Options) (*Store, error) {
 	if db == nil {
 		return nil, errors.New("pgstore: db is nil")
 	}
-	function, err := prepareSchema(ctx, db, options.Operator)
+	salt, err := prepareSchema(ctx, db, options.Operator)
 	if err != nil {
 		return nil, fmt.Errorf("pgstore: %w", err)
 	}
@@ -77,12 +76,12 @@ func New(ctx context.Context, db *sql.DB, options Options) (*Store, error) {
 
 	size := cmp.Or(poolSize(db), groupcommit.MaxWaiting)
 	s := &Store{
-		db: db, function: function, restore: restore, poolSize: size, queue: groupcommit.NewQueue(nil),
+		db: db, salt: salt, restore: restore, poolSize: size, queue: groupcommit.NewQueue(nil),
 		lender: sqltx.NewLender(), txLimit: newTxLimit(max(1, size-2)),
 	}
 	s.open, s.stop = context.WithCancel(context.Background())
 	s.joined = s.openJoined(options)
-	w := &writer{db: db, functionFor: s.functionFor, keep: size > 2, takeBack: s.takeBack}
+	w := &writer{db: db, keep: size > 2, takeBack: s.takeBack}
 	s.working.Go(func() { w.commitQueued(s.queue) })
 	if !options.Operator {
 		s.working.Go(func() { sqlstore.Sweep(s.open, cmp.Or(options.Logger, slog.Default()), s.sweep) })
@@ -112,17 +111,34 @@ const clock = `(extract(epoch FROM statement_timestamp()) * 1000000)::bigint`
 func (s *Store) Admin() core.Admin { return s.tables() }
 
 func (s *Store) tables() sqlstore.Admin {
-	return sqlstore.Admin{
-		DB: s.db, Schema: schema, StepsReferTo: "digest", KeyBytes: "key",
-		ForUpdate: "FOR UPDATE", UseIndexes: useIndexes,
-		Now: func(ctx context.Context) (now int64, err error) {
-			err = s.db.QueryRowContext(ctx, `SELECT `+clock).Scan(&now)
-			return now, err
-		},
-		Change: func(ctx context.Context, query string, args ...any) (int64, error) {
-			return sqlstore.Affected(s.db.ExecContext(ctx, query, args...))
-		},
+	return sqlstore.Admin{Dialect: schema.Dialect, DB: s.db, Now: s.now, Transact: s.transact}
+}
+
+func (s *Store) now(ctx context.Context) (now int64, err error) {
+	if s.open.Err() != nil {
+		return 0, core.ErrClosed
 	}
+	err = s.db.QueryRowContext(ctx, `SELECT `+clock).Scan(&now)
+	return now, err
+}
+
+// transact is [sqlstore.Admin.Transact].
+func (s *Store) transact(ctx context.Context, work func(sqlstore.Exec) error) error {
+	tx, err := s.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // does nothing after Commit
+	exec := func(query string, args ...any) (int64, error) {
+		return sqlstore.Affected(tx.ExecContext(ctx, query, args...))
+	}
+	if _, err := exec(`SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'`); err != nil {
+		return err
+	}
+	if err := work(exec); err != nil {
+		return err
+	}
+	return tx.Commit()
 }
 
 // sweep is one step of the sweep. Nodes that sweep together skip each other's rows.
@@ -131,8 +147,8 @@ func (s *Store) sweep() (swept sqlstore.Swept, err error) {
 	defer cancel()
 	start := time.Now()
 	rows, err := s.db.QueryContext(ctx, `DELETE FROM idemkit_records WHERE digest = ANY (ARRAY(
-		SELECT digest FROM idemkit_records WHERE expires <= `+clock+` ORDER BY expires LIMIT $1 FOR UPDATE SKIP LOCKED))
-		RETURNING scope, key, lease_until IS NOT NULL AND
+		SELECT digest FROM idemkit_records WHERE kept_until <= `+clock+` ORDER BY kept_until LIMIT $1 FOR UPDATE SKIP LOCKED))
+		RETURNING scope, key, lease_ends IS NOT NULL AND
 			(SELECT count(*) FROM idemkit_steps WHERE record = digest AND name = '') > 0`, sqlstore.SweepBatch)
 	if err != nil {
 		return swept, err
@@ -195,7 +211,7 @@ func (s *Store) SaveStep(_ context.Context, c core.Claim, name string, payload [
 // LoadStep implements [core.StepStore]. It goes through the writer, which has a
 // connection even when the app holds all the others.
 func (s *Store) LoadStep(_ context.Context, c core.Claim, name string) ([]byte, error) {
-	result := s.doStep(loadStep, c, name, nil)
+	result := s.doStep(groupcommit.LoadStep, c, name, nil)
 	return result.Record.Response, result.Err
 }
 
@@ -221,8 +237,5 @@ func (s *Store) Ready(ctx context.Context) error {
 }
 
 func (s *Store) do(patience time.Duration, w groupcommit.Write) groupcommit.Result {
-	if err := s.knows(w.Kind); err != nil {
-		return groupcommit.Result{Err: err}
-	}
 	return whileBusy(patience, func() groupcommit.Result { return s.queue.Do(w) })
 }

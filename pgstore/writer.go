@@ -1,12 +1,10 @@
 package pgstore
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"time"
 
@@ -22,8 +20,6 @@ const callTimeout = 10 * time.Second
 type writer struct {
 	db   *sql.DB
 	conn *sql.Conn
-	// functionFor is [Store.functionFor].
-	functionFor func(*arguments) string
 	// keep says that the pool is large enough for conn to be held between batches.
 	keep bool
 	// inDoubt says that a try of the batch went out and got no verdict. That try may
@@ -105,25 +101,15 @@ func (w *writer) send(ctx context.Context, batch []*groupcommit.Op) (err error) 
 		args.add(&op.Write)
 	}
 	defer func() { w.inDoubt = w.inDoubt || err != nil && !isStatementFault(err) }()
-	rows, err := w.conn.QueryContext(ctx, `SELECT * FROM `+w.functionFor(&args)+`($1, $2)`, args.list(), args.data)
+	rows, err := w.conn.QueryContext(ctx, `SELECT * FROM idemkit_write($1, $2)`, args.list(), args.data)
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
 	for _, op := range batch {
-		if !rows.Next() {
-			return cmp.Or(rows.Err(), io.ErrUnexpectedEOF)
-		}
-		var (
-			o           outcome
-			found       core.Record
-			fingerprint []byte
-		)
-		if err := rows.Scan(&o, &fingerprint, &found.Owner, &found.Response); err != nil {
+		if op.Result, err = readResult(rows, op.Kind); err != nil {
 			return err
 		}
-		copy(found.Fingerprint[:], fingerprint)
-		op.Result = o.result(found)
 	}
 	rows.Next() // The commit, and any error of it, comes after the last row.
 	return rows.Err()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/sqlstore"
@@ -12,52 +11,50 @@ import (
 )
 
 // Admin returns the operator's view of the store.
-func (s *Store) Admin() core.Admin {
-	now := func(context.Context) (int64, error) { return s.now(), nil }
-	return sqlstore.Admin{
-		DB: s.own, Now: now, Change: s.change, Publish: s.publish, Dead: s.writer.process.Gone,
-		Schema: schema, StepsReferTo: "id", KeyBytes: "CAST(key AS BLOB)",
+func (s *Store) Admin() core.Admin { return s.tables() }
+
+func (s *Store) tables() sqlstore.Admin {
+	now := func(context.Context) (int64, error) {
+		if s.turns.closed.Load() {
+			return 0, core.ErrClosed
+		}
+		return s.now(), nil
 	}
+	return sqlstore.Admin{Dialect: schema.Dialect, DB: s.own, Now: now, Transact: s.transact, Scrub: s.scrub, Dead: s.writer.process.Gone}
 }
 
-// change uses the writer, because a pool's way to wait starves beside a busy server.
-func (s *Store) change(ctx context.Context, query string, args ...any) (changed int64, err error) {
+// transact uses the writer, because a pool's way to wait starves beside a busy server.
+func (s *Store) transact(ctx context.Context, work func(sqlstore.Exec) error) error {
 	s.writer.inUse.Lock()
 	defer s.writer.inUse.Unlock()
 	if s.turns.closed.Load() {
-		return 0, core.ErrClosed
+		return core.ErrClosed
 	}
 	if err := s.rewriteLog(); err != nil {
-		return 0, err
-	}
-	err = s.writer.transact(true, func() error {
-		changed, err = sqlstore.Affected(s.writer.conn.ExecContext(ctx, query, numbered(nil, args)))
 		return err
-	})
-	if err != nil {
-		return 0, err
 	}
-	return changed, nil
+	err := s.writer.transact(true, func() error {
+		return work(func(query string, args ...any) (int64, error) {
+			return sqlstore.Affected(s.writer.conn.ExecContext(ctx, query, numbered(nil, args)))
+		})
+	})
+	if errors.Is(err, core.ErrRunning) { // The operator's answer, and no fault of the store.
+		return core.ErrRunning
+	}
+	return err
 }
 
-// cacheFor is how long a server of the first release, which may share the file,
-// goes on replaying a record from memory.
-const cacheFor = 750 * time.Millisecond
-
-// publish follows an operator's change, and returns once every server sees it.
-func (s *Store) publish(ctx context.Context, erased bool) error {
-	seen := time.Now().Add(cacheFor)
-	if erased {
-		// A checkpoint must follow rewriteLog, which a purge that changed nothing has not run.
-		err := s.Ready(ctx)
-		if err == nil {
-			err = s.wal.Empty(ctx)
-		}
-		if err != nil {
-			return errors.Join(copiesRemain(err), sqlstore.Sleep(ctx, time.Until(seen)))
-		}
+// scrub empties the log, which still has the pages that a purge has replaced.
+func (s *Store) scrub(ctx context.Context) error {
+	// A checkpoint must follow rewriteLog, which a purge that changed nothing has not run.
+	err := s.Ready(ctx)
+	if err == nil {
+		err = s.wal.Empty(ctx)
 	}
-	return sqlstore.Sleep(ctx, time.Until(seen))
+	if err != nil {
+		return copiesRemain(err)
+	}
+	return nil
 }
 
 // copiesRemain is the error of a purge whose checkpoint failed with cause.

@@ -11,14 +11,9 @@ import (
 )
 
 const (
-	insertJob = `INSERT OR REPLACE INTO idemkit_jobs (digest, job, started, deadline, retention, due, backoff, tries)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?)`
-	updateJob = `UPDATE idemkit_jobs SET due = ?, backoff = ?, tries = ? WHERE digest = ?`
-	deleteJob = `DELETE FROM idemkit_jobs WHERE digest = ?`
-
-	// The record keeps its id, so the sweep finds it once the job is done.
-	keepOwned  = `UPDATE idemkit_records SET expires = ?` + whileOwned
-	keepIfOwed = `UPDATE idemkit_records SET expires = ? WHERE digest = (SELECT digest FROM idemkit_jobs WHERE digest = ?)`
+	setSchedule = `UPDATE idemkit_records SET state = ?, due = ?, backoff = ?, tries = ?, crashes = ?, reason = ?`
+	oweJob      = setSchedule + `, job = ?, first_seen = ?, deadline = ?, retention = ?, kept_until = NULL` + whileOwned
+	reschedule  = setSchedule + whileOwned + ` AND job IS NOT NULL`
 )
 
 // SaveJob implements [core.JobStore].
@@ -28,9 +23,6 @@ func (s *Store) SaveJob(_ context.Context, c core.Claim, seed []byte, schedule c
 
 // DueJobs implements [core.JobStore].
 func (s *Store) DueJobs(ctx context.Context, name string, limit int) ([]core.JobRecord, error) {
-	if s.turns.closed.Load() {
-		return nil, core.ErrClosed
-	}
 	return s.tables().DueJobs(ctx, name, limit)
 }
 
@@ -44,50 +36,37 @@ func (s *Store) JobsOf(ctx context.Context, id core.ID) ([]core.JobRecord, error
 	return s.tables().JobsOf(ctx, id)
 }
 
-func (s *Store) tables() sqlstore.Admin { return s.Admin().(sqlstore.Admin) }
+// OverdueJobs implements [core.KeyStore].
+func (s *Store) OverdueJobs(ctx context.Context, limit int) ([]core.JobRecord, error) {
+	return s.tables().OverdueJobs(ctx, limit)
+}
 
-// applyToJob is [writer.apply] for a job's record. It keeps idemkit_jobs in step
-// with it, which a trigger would make every other record pay for.
-func (w *writer) applyToJob(write *groupcommit.Write, now int64) (result groupcommit.Result, err error) {
-	switch write.Kind {
-	case groupcommit.SaveJob:
-		return w.saveJob(write, now)
-	case groupcommit.QueueJob:
+// saveJob is [writer.apply] for the kinds SaveJob and QueueJob.
+func (w *writer) saveJob(write *groupcommit.Write, now int64) (result groupcommit.Result, err error) {
+	if write.Kind == groupcommit.QueueJob {
 		if result, err = w.claim(write, now); err != nil {
 			return result, err
 		}
-		return w.saveJob(write, now)
 	}
-	if result, err = w.applyToRecord(write, now); err != nil || result.Err != nil {
-		return result, err
+	c, digest, job, seed := &write.Claim, write.Digest[:], write.Job, write.Response
+	state, due := sqlstore.Owed, driver.Value(now+job.DueIn.Microseconds())
+	if job.Parked {
+		state, due = sqlstore.Parked, nil
 	}
-	tookOver := result.Record.State == core.Claimed && write.Claim.Replaces != 0
-	switch {
-	case write.Kind == groupcommit.Save, write.Kind == groupcommit.Free:
-		_, err = w.exec(deleteJob, write.Digest[:])
-	case write.Kind == groupcommit.Renew, tookOver:
-		_, err = w.exec(keepIfOwed, sqlstore.Never, write.Digest[:])
+	statement := reschedule
+	args := []driver.Value{string(state), due, job.Backoff.Microseconds(), int64(job.Attempts), int64(job.Crashes), blobOrNull(job.Reason)}
+	if seed != nil {
+		statement = oweJob
+		args = append(args, []byte(c.ID.Job()), now-job.Age.Microseconds(), now+job.Left.Microseconds(), c.Retention.Microseconds())
 	}
-	return result, err
-}
-
-func (w *writer) saveJob(write *groupcommit.Write, now int64) (groupcommit.Result, error) {
-	c, digest, schedule := &write.Claim, write.Digest[:], write.Schedule
-	if owned, err := w.exec(keepOwned, sqlstore.Never, digest, c.Owner); owned == 0 || err != nil {
+	if owned, err := w.exec(statement, append(args, digest, c.Owner)...); owned == 0 || err != nil {
 		return groupcommit.Result{Err: core.ErrClaimLost}, err
 	}
-	var due driver.Value
-	if !schedule.Parked {
-		due = now + schedule.DueIn.Microseconds()
+	if job.ShortSeed != nil {
+		_, err = w.exec(insertStep, []byte(sqlstore.ShortSeedName), now, job.ShortSeed, digest, c.Owner)
 	}
-	backoff, tries := schedule.Backoff.Microseconds(), int64(schedule.Attempts)
-	if write.Response == nil {
-		_, err := w.exec(updateJob, due, backoff, tries, digest)
+	if seed == nil || err != nil {
 		return groupcommit.Result{NeedsSync: true}, err
-	}
-	started, deadline := now-schedule.Age.Microseconds(), now+schedule.Left.Microseconds()
-	if _, err := w.exec(insertJob, digest, []byte(c.ID.Job()), started, deadline, c.Retention.Microseconds(), due, backoff, tries); err != nil {
-		return groupcommit.Result{}, err
 	}
 	return w.saveStep(write, now)
 }

@@ -16,7 +16,7 @@ type preparedConn struct {
 	conn       *anydriver.Conn
 	statements map[string]anydriver.Stmt
 	args       []driver.NamedValue
-	row        [6]driver.Value
+	row        [rowWidth + 4]driver.Value
 }
 
 func prepareOn(c *anydriver.Conn) preparedConn {
@@ -39,24 +39,36 @@ func (p *preparedConn) exec(query string, args ...driver.Value) (int64, error) {
 	return sqlstore.Affected(s.ExecContext(context.Background(), p.args))
 }
 
-// first returns the query's first row, or nil. The slice lasts until the next call.
-func (p *preparedConn) first(columns int, query string, args ...driver.Value) ([]driver.Value, error) {
+// each calls visit on the query's rows, until it returns an error. io.EOF only ends the
+// query. The slice lasts until the next row is read.
+func (p *preparedConn) each(columns int, visit func([]driver.Value) error, query string, args ...driver.Value) error {
 	s, err := p.bind(query, args)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	rows, err := s.QueryContext(context.Background(), p.args)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer rows.Close()
-	row := p.row[:columns]
-	if err := rows.Next(row); errors.Is(err, io.EOF) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+	for row := p.row[:columns]; err == nil; {
+		if err = rows.Next(row); err == nil {
+			err = visit(row)
+		}
 	}
-	return row, nil
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+// first returns the query's first row, or nil. The slice lasts until the next call.
+func (p *preparedConn) first(columns int, query string, args ...driver.Value) (row []driver.Value, err error) {
+	err = p.each(columns, func(v []driver.Value) error {
+		row = v
+		return io.EOF
+	}, query, args...)
+	return row, err
 }
 
 // pragma returns the value of a pragma that is a number.

@@ -63,13 +63,16 @@ func (s *Store) readAll(batch []*groupcommit.Op) (version int64, err error) {
 		return 0, err
 	}
 	for _, op := range batch {
-		if op.Kind == groupcommit.LoadStep {
+		switch op.Kind {
+		case groupcommit.LoadStep:
 			op.Result = r.loadStep(&op.Write)
-			continue
-		}
-		// A process that is gone now may have saved since the read began: only the writer can tell.
-		if row, found, _ := r.find(op.Digest[:], s.writer.process); found && !row.processGone {
-			op.Result, _ = s.writer.inTheWay(row, &op.Write, now)
+		case groupcommit.LookUp:
+			op.Result = r.lookUp(&op.Write, s.writer.process, now)
+		default:
+			// A process that is gone now may have saved since the read began: only the writer can tell.
+			if row, found, _ := r.find(op.Digest[:], s.writer.process); found && !row.HolderGone {
+				op.Result, _ = inTheWay(row, &op.Write, now)
+			}
 		}
 	}
 	version, err = r.pragma("PRAGMA data_version")

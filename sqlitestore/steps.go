@@ -52,7 +52,7 @@ func (w *writer) saveStep(write *groupcommit.Write, now int64) (result groupcomm
 	}
 	row, _, err := w.find(digest, w.process)
 	switch {
-	case row.Owner != owner || row.State(now) == core.Done:
+	case row.Owner != owner || row.LeaseEnds == 0:
 		result.Err = core.ErrClaimLost
 	case write.Kind == groupcommit.CommitStep:
 		result.Err = groupcommit.ErrStepTaken

@@ -39,11 +39,10 @@ type Options struct {
 	// format, and nothing is created, migrated or swept.
 	Operator bool
 	// RequireContext makes a write through [Store.JoinedDB] fail, and name its
-	// statement, unless it joins a transaction or is under [core.Outside]. It is
-	// for tests and staging, where it finds the writes that pass no context.
+	// statement, unless it joins a transaction or is under [core.Outside]. It finds
+	// the goroutines that pass no context.
 	RequireContext bool
-	// Logger receives the faults of background work, and the warning for a
-	// statement that has no context. The default is [slog.Default].
+	// Logger receives the faults of background work. The default is [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -52,7 +51,7 @@ type Options struct {
 //	Claim, Renew, Save, Free, SaveStep --> queue --.
 //	Begin -------------------------------> turns --+--> gate --> SQLite's write lock
 //	a write through DB() --------------------------'
-//	a replay, LoadStep ------------------> lookups --> reader
+//	a replay, LoadStep, LookUp ----------> lookups --> reader
 //
 // SQLite has one writer, and a commit and its sync cost far more than a row. So
 // whatever waits together shares a commit:
@@ -74,10 +73,11 @@ type Options struct {
 // In the background, sweep.go removes expired records. Package wal keeps the log
 // short, tells a dead process from a live one, and halts the store after a failed sync.
 
-// Store is a [core.AtomicStore] and a [core.JobStore], safe for concurrent use.
+// Store is a [core.AtomicStore] and a [core.KeyStore], safe for concurrent use.
 type Store struct {
 	logger *slog.Logger
 	now    func() int64 // microseconds since 1970
+	salt   []byte
 
 	gate   *gate
 	writer *writer
@@ -109,7 +109,11 @@ type Store struct {
 // open connects, and starts the store's goroutines.
 func open(from source, options Options, now func() int64) (*Store, error) {
 	s := &Store{logger: cmp.Or(options.Logger, slog.Default()), now: now}
-	if err := s.connect(from, options); err != nil {
+	err := s.connect(from, options)
+	if err == nil {
+		s.salt, err = sqlstore.Salt(context.Background(), s.own)
+	}
+	if err != nil {
 		_ = s.disconnect()
 		return nil, fmt.Errorf("sqlitestore: open %q: %w", cmp.Or(from.dsn.Path, ":memory:"), err)
 	}
@@ -123,7 +127,6 @@ func open(from source, options Options, now func() int64) (*Store, error) {
 	s.working.Go(s.lendInTurn)
 	if !options.Operator {
 		s.warnOfSecondSQLite(from.driver)
-		s.warnOfOldSQLite()
 		s.working.Go(func() { sqlstore.Sweep(ctx, s.logger, s.sweep) })
 		s.working.Go(func() { s.wal.CheckpointUntil(ctx, wal.Writers{Pause: s.gate.enter, Resume: s.gate.leave}) })
 	}
@@ -211,8 +214,10 @@ func (s *Store) Ready(ctx context.Context) error {
 	select {
 	case outcome := <-s.probes.DoChan("", func() (any, error) {
 		// The row needs pages of its own, as new records do, and nobody ever sees it.
-		return s.change(context.Background(), `INSERT INTO idemkit_format VALUES (zeroblob(8192));
-			DELETE FROM idemkit_format WHERE typeof(version) = 'blob'`)
+		return nil, s.transact(context.Background(), func(exec sqlstore.Exec) error {
+			_, err := exec(`INSERT INTO idemkit_format VALUES (0, zeroblob(8192)); DELETE FROM idemkit_format WHERE version = 0`)
+			return err
+		})
 	}):
 		return outcome.Err
 	case <-ctx.Done():

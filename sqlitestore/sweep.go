@@ -9,13 +9,22 @@ import (
 	"github.com/idemkit/idemkit/internal/testhook"
 )
 
-// A record's id is close to its expiry, so the expired ones are at the front.
+// A record's id is close to its expiry, so the expired ones are at the front of the table,
+// and a key needs no index for the sweep. A record that may be kept for any time would
+// stay at the front, and be read by every sweep. So jobs, keys that have been parked and
+// the marks of released keys are set aside: their ids are negative, and they have an index.
+const (
+	aside     = 1 << 62
+	moveAside = `UPDATE idemkit_records SET id = -1 - abs(random() % (1 << 60)) WHERE id >= 0 AND`
+)
+
 // The casts let a record with a damaged column be swept.
 const (
-	selectExpired = `SELECT id, CASE WHEN lease_until IS NULL THEN 0 ELSE CAST(owner AS INTEGER) END, scope, key,
-		lease_until IS NOT NULL AND EXISTS (SELECT 1 FROM idemkit_steps WHERE record = id AND length(name) = 0)
-		FROM idemkit_records WHERE id <= ? AND expires <= ?`
-	deleteExpired = `DELETE FROM idemkit_records WHERE id = ? AND expires <= ?`
+	expiredColumns = `SELECT id, CASE WHEN lease_ends IS NULL THEN 0 ELSE CAST(owner_token AS INTEGER) END, scope, key,
+		lease_ends IS NOT NULL AND EXISTS (SELECT 1 FROM idemkit_steps WHERE record = id AND length(name) = 0) FROM idemkit_records `
+	selectExpired = expiredColumns + `INDEXED BY idemkit_records_aside WHERE id < 0 AND kept_until <= $1
+		UNION ALL ` + expiredColumns + `WHERE id BETWEEN 0 AND $1 AND kept_until <= $1`
+	deleteExpired = `DELETE FROM idemkit_records WHERE id = ? AND kept_until <= ?`
 )
 
 // expiredRecord is one that the sweep is about to remove.
@@ -53,7 +62,7 @@ func (s *Store) sweep() (swept sqlstore.Swept, err error) {
 
 // findExpired leaves out a record that this process is still working on, whatever the clock has done.
 func (s *Store) findExpired(now int64) (expired []expiredRecord, err error) {
-	rows, err := s.own.Query(selectExpired, now, now)
+	rows, err := s.own.Query(selectExpired, now)
 	if err != nil {
 		return nil, err
 	}

@@ -24,5 +24,3 @@ func (s *Store) warnOfSecondSQLite(own anydriver.Driver) {
 		"a second copy of SQLite shares no locks with ours, and corrupts the store's file if it opens it",
 		"fix", `open the store with OpenDriver("sqlite", ...), or reach its file only through DB() and JoinedDB(); other files are safe`)
 }
-
-func (s *Store) warnOfOldSQLite() {}

@@ -4,7 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"net/url"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
@@ -36,17 +38,37 @@ var (
 
 // open connects to a path or URL. With operator set it creates nothing.
 func open(ctx context.Context, name string, operator bool) (database, error) {
-	switch {
-	case strings.HasPrefix(name, "postgres://"), strings.HasPrefix(name, "postgresql://"):
+	if isPostgres(name) {
 		return openPostgres(ctx, name, operator)
-	case name == "", connectionString.MatchString(name):
-		return nil, errors.New("give a SQLite path, or a URL that starts with postgres:// or postgresql://")
-	case name == ":memory:", strings.HasPrefix(name, "file:"), strings.Contains(name, "?"):
-		if _, err := os.Stat(name); err != nil {
-			return nil, errors.New("give the path of the SQLite file, without a DSN's file: or options")
-		}
+	}
+	if err := checkPath(name); err != nil {
+		return nil, err
 	}
 	return openSQLite(name, sqlitestore.Options{Operator: operator})
+}
+
+func isPostgres(name string) bool {
+	return strings.HasPrefix(name, "postgres://") || strings.HasPrefix(name, "postgresql://")
+}
+
+// checkPath refuses a name that was not meant as the path of a SQLite file.
+func checkPath(name string) error {
+	switch {
+	case name == "", connectionString.MatchString(name):
+		return errors.New("give a SQLite path, or a URL that starts with postgres:// or postgresql://")
+	case name == ":memory:", strings.HasPrefix(name, "file:"), strings.Contains(name, "?"):
+		if _, err := os.Stat(name); err != nil {
+			return errors.New("give the path of the SQLite file, without a DSN's file: or options")
+		}
+	}
+	return nil
+}
+
+// fileURI returns a DSN for the SQLite file at path.
+func fileURI(path, options string) (string, error) {
+	path, err := filepath.Abs(path)
+	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: options}
+	return uri.String(), err
 }
 
 func openPostgres(ctx context.Context, url string, operator bool) (database, error) {

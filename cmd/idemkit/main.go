@@ -92,11 +92,6 @@ type action func(ctx context.Context, admin core.Admin) (report, error)
 
 // run makes cmd open the database and act on its records.
 func (t *tool) run(cmd *cobra.Command, act action) *cobra.Command {
-	return t.runOn(cmd, func(ctx context.Context, db database) (report, error) { return act(ctx, db.Admin()) })
-}
-
-// runOn is run for a command that needs the database itself.
-func (t *tool) runOn(cmd *cobra.Command, act func(context.Context, database) (report, error)) *cobra.Command {
 	if cmd.Args == nil {
 		cmd.Args = exactly(0, "no arguments, only flags")
 	}
@@ -106,7 +101,7 @@ func (t *tool) runOn(cmd *cobra.Command, act func(context.Context, database) (re
 			return fmt.Errorf("--db: %w", err)
 		}
 		defer func() { err = errors.Join(err, db.Close()) }()
-		result, err := act(cmd.Context(), db)
+		result, err := act(cmd.Context(), db.Admin())
 		if err != nil {
 			return err
 		}

@@ -3,21 +3,18 @@
 package main
 
 import (
-	"net/url"
-	"path/filepath"
-	"strings"
-
 	_ "modernc.org/sqlite" // the "sqlite" driver
 
 	"github.com/idemkit/idemkit/sqlitestore"
 )
 
+const sqliteDriver = "sqlite"
+
 // openSQLite is [sqlitestore.Open] on a driver that needs no cgo.
 func openSQLite(path string, options sqlitestore.Options) (*sqlitestore.Store, error) {
-	path, err := filepath.Abs(path)
+	uri, err := fileURI(path, "_pragma=foreign_keys(1)")
 	if err != nil {
 		return nil, err
 	}
-	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: "_pragma=foreign_keys(1)"}
-	return sqlitestore.OpenDriver("sqlite", uri.String(), options)
+	return sqlitestore.OpenDriver(sqliteDriver, uri, options)
 }

@@ -132,7 +132,7 @@ func TestABackupIsOneMomentOfALiveDatabase(t *testing.T) {
 	}
 	serve(t, testdb.Database(path)).answers(ana, "k", 201, "receipt 2")
 	if odd := testdb.Count(t, testdb.Database(path).Open(t).DB(), `SELECT count(*) - 2 - (SELECT count(*) FROM orders)
-		FROM idemkit_records WHERE lease_until IS NULL`); odd != 0 {
+		FROM idemkit_records WHERE lease_ends IS NULL`); odd != 0 {
 		t.Errorf("done records and orders differ by %d", odd)
 	}
 }

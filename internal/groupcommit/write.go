@@ -25,9 +25,13 @@ const (
 	// SaveJob and QueueJob are those of [core.JobStore] and [core.JobTransaction].
 	SaveJob  Kind = "save_job"
 	QueueJob Kind = "queue_job"
-	// LoadStep writes nothing: SQLite queues it for its reader. The step's payload
-	// comes back in Result.Record.Response.
+	// Withdraw and ParkKey are those of [core.KeyStore].
+	Withdraw Kind = "withdraw"
+	ParkKey  Kind = "park_key"
+	// LoadStep and LookUp write nothing: SQLite queues them for its reader. Their
+	// answers are Result.Record.Response and Result.Reading.
 	LoadStep Kind = "load_step"
+	LookUp   Kind = "look_up"
 )
 
 // Write is one call to a [core.Store].
@@ -35,9 +39,16 @@ type Write struct {
 	Kind     Kind
 	Claim    core.Claim
 	Digest   sqlstore.Digest
-	Response []byte         // or a step's payload, or a job's seed
-	Name     string         // of a step
-	Schedule *core.Schedule // of a job
+	Response []byte // or a step's payload, a job's seed, or a key's reason for parking
+	Name     string // of a step
+	Job      *Job   // for the kinds SaveJob and QueueJob
+}
+
+// Job is what a [Write] adds for a job.
+type Job struct {
+	core.Schedule
+	// ShortSeed, if there is one, is to be saved under [sqlstore.ShortSeedName].
+	ShortSeed []byte
 }
 
 // NewWrite returns a write to c's record.
@@ -48,13 +59,14 @@ func NewWrite(kind Kind, c core.Claim, response []byte) Write {
 // NewJobWrite is NewWrite for the kinds SaveJob and QueueJob.
 func NewJobWrite(kind Kind, c core.Claim, seed []byte, schedule core.Schedule) Write {
 	write := NewWrite(kind, c, seed)
-	write.Schedule = &schedule
+	write.Job = &Job{schedule, sqlstore.ShortSeed(c.ID, seed)}
 	return write
 }
 
 // Result is the answer to a [Write].
 type Result struct {
-	Record core.Record
+	Record  core.Record
+	Reading *sqlstore.Reading
 	// NeedsSync says that the answer rests on a commit that may not be on disk yet.
 	NeedsSync bool
 	Err       error

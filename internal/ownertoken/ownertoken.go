@@ -21,10 +21,6 @@ func New() int64 {
 	return owner
 }
 
-// IsRevoked reports whether owner is that of a cancelled record. A cancel negates
-// the token, so that even a repeated save by its holder fails.
-func IsRevoked(owner int64) bool { return owner < 0 }
-
 // Retire forgets owner.
 func Retire(owner int64) {
 	mu.Lock()

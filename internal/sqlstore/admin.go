@@ -4,39 +4,45 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/idemkit/idemkit/core"
 )
 
-// adminBatch is how many records an operator's command changes at once.
+// adminBatch is how many records an operator's command reads or changes at once.
 const adminBatch = 256
 
-// Admin implements [core.Admin] in the SQL that both databases speak. SQLite
-// numbers parameters in order of appearance, so $1 must come before $2.
-//
-// It also works on a database without the schema's additions, and asks on each
-// call whether they are there: a server may add them at any time.
-type Admin struct {
-	DB     *sql.DB
-	Schema Schema
+// Dialect is where the two databases' SQL differs.
+type Dialect struct {
 	// StepsReferTo is the column of idemkit_records that idemkit_steps.record holds.
 	StepsReferTo string
 	// KeyBytes is an expression for the column key that can be compared with a []byte.
 	KeyBytes string
-	// ForUpdate locks the rows of a query, where two statements can write at once.
-	ForUpdate string
+	// Holder is an expression for [Row.Holder].
+	Holder string
 	// UseIndexes, if set, is SQL that keeps the rest of a transaction from reading a
 	// whole table. Without it, a plan that was made for an empty table outlives it.
 	UseIndexes string
-	// Now reads the store's clock, in microseconds since 1970.
+	// AfterMark, if set, follows the write of a [Released] mark, whose digest is $1.
+	AfterMark string
+}
+
+// Exec runs a statement, and returns the number of rows that it changed.
+type Exec func(query string, args ...any) (int64, error)
+
+// Admin implements [core.Admin], and the reads of [core.JobStore], in the SQL that both databases speak.
+type Admin struct {
+	Dialect
+	DB *sql.DB
+	// Now reads the store's clock, in microseconds since 1970. Every method begins with
+	// it, so it returns [core.ErrClosed] once the store is closed.
 	Now func(context.Context) (int64, error)
-	// Change commits one statement, and returns the number of rows that it changed.
-	Change func(ctx context.Context, query string, args ...any) (int64, error)
-	// Publish, if set, returns once every server sees what was just written.
-	// erased says that no copy of the old data should remain.
-	Publish func(ctx context.Context, erased bool) error
-	// Dead, if set, is given a running record's column holder, unless that is NULL or
-	// zero. It reports whether that process is gone, which makes the record abandoned.
+	// Transact commits what work does, durably, unless work returns an error.
+	Transact func(ctx context.Context, work func(Exec) error) error
+	// Scrub, if set, follows a purge, and removes the copies that remain of what it erased.
+	Scrub func(context.Context) error
+	// Dead, if set, reports whether the process that a [Row.Holder] names is gone.
 	Dead func(holder int64) bool
 }
 
@@ -44,31 +50,45 @@ type Admin struct {
 type view struct {
 	Admin
 	now int64
-	// These say which of the schema's additions the database has.
-	hasSteps, hasJobs bool
 }
 
-func (a Admin) view(ctx context.Context) (v view, err error) {
-	v.Admin = a
-	if v.hasSteps, err = a.Schema.ForSteps.IsIn(ctx, a.DB); err != nil {
-		return v, err
-	}
-	if v.hasJobs, err = a.Schema.ForJobs.IsIn(ctx, a.DB); err != nil {
-		return v, err
-	}
-	v.now, err = a.Now(ctx)
-	return v, err
+func (a Admin) view(ctx context.Context) (view, error) {
+	now, err := a.Now(ctx)
+	return view{a, now}, err
 }
 
-// holder returns an expression for a record's holder, or for zero if it has none.
-func (v view) holder() string {
-	if v.Dead == nil || !v.hasSteps {
-		return "0"
+func (a Admin) isDead(holder int64) bool { return a.Dead != nil && a.Dead(holder) }
+
+// change commits one statement, and returns the number of rows that it changed.
+func (a Admin) change(ctx context.Context, query string, args ...any) (changed int64, err error) {
+	err = a.Transact(ctx, func(exec Exec) (err error) {
+		changed, err = exec(query, args...)
+		return err
+	})
+	if err != nil {
+		return 0, err
 	}
-	return "coalesce(holder, 0)"
+	return changed, nil
 }
 
-func (v view) isDead(holder int64) bool { return holder != 0 && v.Dead(holder) }
+// params are the arguments of a statement that is being put together. Add them in the
+// order in which they appear in its text, because that is how SQLite numbers them.
+type params []any
+
+// add returns the placeholder for value.
+func (p *params) add(value any) string {
+	*p = append(*p, value)
+	return fmt.Sprint("$", len(*p))
+}
+
+// among returns a condition that selects these records.
+func (p *params) among(records []record) string {
+	marks := make([]string, len(records))
+	for i := range records {
+		marks[i] = p.add(records[i].digest[:])
+	}
+	return `digest IN (` + strings.Join(marks, ",") + `)`
+}
 
 // Stats implements [core.Admin].
 func (a Admin) Stats(ctx context.Context) (s core.Stats, err error) {
@@ -76,52 +96,46 @@ func (a Admin) Stats(ctx context.Context) (s core.Stats, err error) {
 	if err != nil {
 		return s, err
 	}
-	var unfinished int64
+	var oldest int64
 	err = a.DB.QueryRowContext(ctx, `SELECT
-		count(*) FILTER (WHERE expires > $1 AND expires < $2 AND lease_until IS NOT NULL),
-		count(*) FILTER (WHERE expires > $1 AND lease_until IS NULL),
-		count(*) FILTER (WHERE expires <= $1),
-		coalesce(sum(length(response)) FILTER (WHERE expires > $1), 0)
-		FROM idemkit_records`, v.now, Never).Scan(&unfinished, &s.Done, &s.Expired, &s.ResponseBytes)
-	if err == nil && unfinished > 0 {
-		err = v.countUnfinished(ctx, &s)
+		count(*) FILTER (WHERE kept_until > $1 AND lease_ends IS NULL),
+		count(*) FILTER (WHERE kept_until <= $1),
+		coalesce(sum(length(response)) FILTER (WHERE kept_until > $1), 0),
+		count(*) FILTER (WHERE state = 'owed'),
+		count(*) FILTER (WHERE state = 'parked'),
+		coalesce(min(first_seen) FILTER (WHERE state = 'owed'), $1)
+		FROM idemkit_records WHERE state <> 'released'`, v.now).Scan(&s.Done, &s.Expired, &s.ResponseBytes, &s.UnfinishedJobs, &s.ParkedJobs, &oldest)
+	if err != nil {
+		return s, err
 	}
-	if err == nil {
-		err = v.countJobs(ctx, &s)
-	}
-	return s, err
-}
-
-// countUnfinished counts the running and abandoned records, but for the owed jobs.
-func (v view) countUnfinished(ctx context.Context, s *core.Stats) error {
-	return v.scan(ctx, func(rows *sql.Rows) error {
-		var holder, records, seeded int64
-		var leased bool
-		err := rows.Scan(&holder, &leased, &records, &seeded)
-		if leased && !v.isDead(holder) {
-			s.Running += records
-		} else {
-			s.Abandoned, s.HalfDone = s.Abandoned+records, s.HalfDone+seeded
+	s.OldestJob = micros(max(0, v.now-oldest))
+	count := func(n *int64, counts bool) {
+		if counts {
+			*n++
 		}
-		return err
-	}, `SELECT `+v.holder()+`, lease_until > $1, count(*), count(*) FILTER (WHERE `+v.isSeeded()+`) FROM idemkit_records
-		WHERE expires > $1 AND expires < $2 AND lease_until IS NOT NULL GROUP BY 1, 2`, v.now, Never)
+	}
+	for e, err := range a.entries(ctx, func(*params) string { return isListed }) {
+		if err != nil {
+			return s, err
+		}
+		count(&s.Running, e.State == core.Running)
+		count(&s.Abandoned, e.State == core.Abandoned)
+		count(&s.HalfDone, e.HalfDone)
+		count(&s.ParkedKeys, e.Parked)
+		count(&s.UnknownOutcomes, e.OutcomeUnknown)
+	}
+	return s, nil
 }
 
-// isSeeded returns a condition on a record: that a step of its own has begun.
-func (v view) isSeeded() string {
-	if !v.hasSteps {
-		return `false`
-	}
-	return `(SELECT count(*) FROM idemkit_steps WHERE record = ` + v.StepsReferTo + ` AND length(name) = 0) > 0`
-}
+// errStopped ends a scan whose caller has seen enough.
+var errStopped = errors.New("the caller has left the loop")
 
 // scan calls each on every row of a query, until it returns an error.
 func (a Admin) scan(ctx context.Context, each func(*sql.Rows) error, query string, args ...any) error {
 	return scanRows(ctx, a.DB, each, query, args...)
 }
 
-// scanByIndex is scan for a query that servers repeat, and that must stay cheap.
+// scanByIndex is scan for a query whose cost must follow the rows that it returns.
 func (a Admin) scanByIndex(ctx context.Context, each func(*sql.Rows) error, query string, args ...any) error {
 	if a.UseIndexes == "" {
 		return a.scan(ctx, each, query, args...)
@@ -134,7 +148,7 @@ func (a Admin) scanByIndex(ctx context.Context, each func(*sql.Rows) error, quer
 	if _, err := tx.ExecContext(ctx, a.UseIndexes); err != nil {
 		return err
 	}
-	if err := scanRows(ctx, tx, each, query, args...); err != nil && !errors.Is(err, errStopped) {
+	if err := scanRows(ctx, tx, each, query, args...); err != nil {
 		return err
 	}
 	return tx.Commit() // Monitoring may count a rollback as a fault.
@@ -147,7 +161,9 @@ func scanRows(ctx context.Context, db core.DBTX, each func(*sql.Rows) error, que
 	}
 	defer rows.Close()
 	for rows.Next() {
-		if err := each(rows); err != nil {
+		if err := each(rows); errors.Is(err, errStopped) {
+			return nil
+		} else if err != nil {
 			return err
 		}
 	}

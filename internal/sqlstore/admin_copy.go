@@ -1,96 +1,71 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/payload"
 )
 
 // copiesAtOnce lets the destination share its commits among records.
 const copiesAtOnce = 64
 
-// copier is one run of CopyTo. Each record keeps its owner, and is saved only after
-// its steps, so a second run can finish one that the first had only begun.
+// copier is one run of CopyTo. Each record keeps its owner, and gets its state only
+// after its steps, so a second run can finish one that the first had only begun.
+//
+// The marks of released keys stay behind. The destination has a salt of its own, so
+// there every key gets downstream keys that it has never had.
 type copier struct {
 	view
-	dst core.Store
-	// steps is dst, if it keeps steps.
-	steps core.StepStore
-	// tables is dst's Admin, if it is one of ours. It takes what a [core.Claim] cannot carry.
-	tables *Admin
+	dst    core.Store
 	copied atomic.Int64
-}
-
-// history is what a record's copy would otherwise start afresh.
-type history struct {
-	digest                     Digest
-	owner, firstSeen, attempts int64
 }
 
 // CopyTo implements [core.Admin].
 func (a Admin) CopyTo(ctx context.Context, dst core.Store) (int64, error) {
-	c, err := newCopier(ctx, a, dst)
+	v, err := a.view(ctx)
 	if err != nil {
 		return 0, err
 	}
-	stepped, histories, err := c.copyPlain(ctx)
+	c := &copier{view: v, dst: dst}
+	stepped, err := c.copyPlain(ctx)
 	if err == nil {
 		err = c.copyStepped(ctx, stepped)
-	}
-	if err == nil && c.tables != nil {
-		err = c.restore(ctx, histories)
 	}
 	return c.copied.Load(), err
 }
 
-func newCopier(ctx context.Context, src Admin, dst core.Store) (c *copier, err error) {
-	c = &copier{dst: dst}
-	c.steps, _ = dst.(core.StepStore)
-	if store, ok := dst.(interface{ Admin() core.Admin }); ok {
-		if tables, ok := store.Admin().(Admin); ok {
-			if added, err := tables.Schema.ForSteps.IsIn(ctx, tables.DB); err != nil {
-				return nil, err
-			} else if added {
-				c.tables = &tables
-			}
-		}
-	}
-	c.view, err = src.view(ctx)
-	return c, err
-}
-
 // copyPlain copies the records without steps, and returns those with. Their steps
 // are read afterwards, since this query may hold the pool's only connection.
-func (c *copier) copyPlain(ctx context.Context) (stepped []core.ID, histories []history, err error) {
+func (c *copier) copyPlain(ctx context.Context) (stepped []core.ID, err error) {
+	_, keepsSteps := c.dst.(core.StepStore)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(copiesAtOnce)
-	for f, err := range c.find(ctx, "") {
-		histories = append(histories, history{DigestOf(f.id), f.Owner, f.firstSeen, f.attempts})
+	for r, err := range c.each(ctx, query{responses: true, wholeTable: true, where: func(*params) string { return `true` }}) {
 		// A done record replays without its steps, so only an unfinished one needs them.
-		if f.Expires == Never || f.hasStepRows() && (c.steps != nil || f.state != core.Done) {
-			stepped = append(stepped, f.id)
+		if r.HasSteps && (keepsSteps || r.found != core.Done) {
+			stepped = append(stepped, r.id)
 			continue
 		}
 		group.Go(func() error {
 			if err != nil {
 				return err
 			}
-			return c.copy(ctx, f, nil)
+			return c.copy(ctx, r, nil)
 		})
 	}
-	return stepped, histories, group.Wait()
+	return stepped, group.Wait()
 }
 
 func (c *copier) copyStepped(ctx context.Context, ids []core.ID) error {
-	if len(ids) > 0 && c.steps == nil {
+	if _, keepsSteps := c.dst.(core.StepStore); len(ids) > 0 && !keepsSteps {
 		return fmt.Errorf("idemkit: %d unfinished keys were not copied, because they would repeat their steps: "+
 			"the destination, a %T, lacks the methods SaveStep and LoadStep of core.StepStore", len(ids), c.dst)
 	}
@@ -98,108 +73,91 @@ func (c *copier) copyStepped(ctx context.Context, ids []core.ID) error {
 	group.SetLimit(copiesAtOnce)
 	for _, id := range ids {
 		group.Go(func() error {
-			f, steps, err := c.withSteps(ctx, id)
+			_, r, err := c.one(ctx, id)
 			if errors.Is(err, core.ErrNotFound) {
 				return nil // It has expired since.
 			} else if err != nil {
 				return err
 			}
-			if f.Expires == Never {
-				return c.copyJob(ctx, f, steps)
+			steps, err := c.stepsOf(ctx, r)
+			if err != nil {
+				return err
 			}
-			return c.copy(ctx, f, steps)
+			return c.copy(ctx, r, steps)
 		})
 	}
 	return group.Wait()
 }
 
-func (c *copier) copy(ctx context.Context, f found, steps []storedStep) error {
-	claim := core.Claim{
-		ID: f.id, Fingerprint: f.Fingerprint, Owner: f.Owner, Route: string(f.route),
-		Retention: time.Duration(f.Expires-c.now) * time.Microsecond, Durable: true,
+func (c *copier) copy(ctx context.Context, r record, steps []storedStep) error {
+	if _, ok := c.dst.(core.JobStore); !ok && r.isOwed() {
+		return fmt.Errorf("idemkit: an unfinished job was not copied: the destination, a %T, lacks the methods of core.JobStore", c.dst)
 	}
-	record, err := c.dst.Claim(ctx, claim)
-	if err != nil || record.State == core.Done {
+	keys, isKeyStore := c.dst.(core.KeyStore)
+	if !isKeyStore && r.State == ParkedKey {
+		return fmt.Errorf("idemkit: a parked key was not copied: the destination, a %T, lacks the methods of core.KeyStore", c.dst)
+	}
+	claim := core.Claim{
+		ID: r.id, Fingerprint: r.Fingerprint, Owner: r.Owner, Route: string(r.route), Recovery: r.Recovery,
+		Retention: micros(r.KeptUntil - c.now), Durable: true,
+	}
+	if r.KeptUntil == 0 { // Until it is owed or parked the copy can expire, so that is put well off.
+		claim.Retention = max(micros(r.retention), time.Hour)
+	}
+	if _, ours := tablesOf(c.dst); r.State == Cancelled && isKeyStore && !ours {
+		return c.count(keys.Withdraw(ctx, claim), true)
+	}
+	found, err := c.dst.Claim(ctx, claim)
+	if err != nil || found.State == core.Done {
 		return err
 	}
-	err = c.saveSteps(ctx, claim, steps)
-	if err == nil && f.state == core.Done {
-		err = c.dst.Save(ctx, claim, f.Response)
+	for i := 0; i < len(steps) && err == nil; i++ {
+		err = c.dst.(core.StepStore).SaveStep(ctx, claim, steps[i].name, steps[i].payload)
 	}
+	if err == nil {
+		err = c.giveState(ctx, claim, r, payloadOf(steps, payload.SeedName))
+	}
+	return c.count(err, found.State == core.Claimed || r.found == core.Done)
+}
+
+// count takes the outcome of one copy. isNew says that no earlier run has counted it.
+func (c *copier) count(err error, isNew bool) error {
 	if errors.Is(err, core.ErrClaimLost) {
 		return nil // dst has a record of its own
 	}
-	if err == nil && (record.State == core.Claimed || f.state == core.Done) {
+	if err == nil && isNew {
 		c.copied.Add(1)
 	}
 	return err
 }
 
-// copyJob copies an owed job. Its schedule goes last, so that no server of the
-// destination's runs it without its steps.
-func (c *copier) copyJob(ctx context.Context, f found, steps []storedStep) error {
-	jobs, ok := c.dst.(core.JobStore)
-	if !ok {
-		return fmt.Errorf("idemkit: an unfinished job was not copied: the destination, a %T, lacks the methods of core.JobStore", c.dst)
-	}
-	v, err := c.serverView(ctx)
-	if err != nil {
-		return err
-	}
-	rows, err := v.within(ctx, f.id, true)
-	own := slices.IndexFunc(rows, func(r jobRow) bool { return r.ID == f.id })
-	if err != nil || own < 0 {
-		return err
-	}
-	job := rows[own]
-	// Until it has its schedule the copy can expire, so that is put well off.
-	f.Expires = c.now + max(job.retention, time.Hour).Microseconds()
-	if err := c.copy(ctx, f, steps); err != nil || job.Schedule == nil {
-		return err
-	}
-	err = jobs.SaveJob(ctx, core.Claim{ID: f.id, Owner: f.Owner, Retention: job.retention}, job.Seed, *job.Schedule)
-	if errors.Is(err, core.ErrClaimLost) {
-		return nil // dst has a record of its own
-	}
-	return err
-}
-
-func (c *copier) saveSteps(ctx context.Context, claim core.Claim, steps []storedStep) error {
-	var times strings.Builder
-	var args []any
-	for _, s := range steps {
-		if err := c.steps.SaveStep(ctx, claim, s.name, s.payload); err != nil {
-			return err
-		}
-		args = append(args, []byte(s.name))
-		fmt.Fprintf(&times, ` WHEN $%d THEN %d`, len(args), s.finished)
-	}
-	if len(steps) == 0 || c.tables == nil {
+// giveState takes the copy of r from open to r's state.
+func (c *copier) giveState(ctx context.Context, claim core.Claim, r record, seed []byte) error {
+	switch r.State {
+	case Open:
 		return nil
+	case Owed, Parked:
+		claim.Retention = micros(r.retention)
+		return c.dst.(core.JobStore).SaveJob(ctx, claim, seed, *c.jobRecord(r).Schedule)
+	case ParkedKey:
+		return c.dst.(core.KeyStore).ParkKey(ctx, claim, string(r.reason))
+	case Cancelled, Purged: // No method of a store leads there. Another's store gets a done record with nothing to replay.
+		if tables, ok := tablesOf(c.dst); ok {
+			changed, err := tables.change(ctx, `UPDATE idemkit_records SET state = $1, lease_ends = NULL
+				WHERE digest = $2 AND owner_token = $3 AND state = 'open'`, string(r.State), r.digest[:], r.Owner)
+			if changed == 0 {
+				return cmp.Or(err, core.ErrClaimLost)
+			}
+			return nil
+		}
 	}
-	digest := DigestOf(claim.ID)
-	_, err := c.tables.Change(ctx, fmt.Sprintf(`UPDATE idemkit_steps SET finished = CASE name %s ELSE finished END
-		WHERE record = (SELECT %s FROM idemkit_records WHERE digest = $%d)`,
-		&times, c.tables.StepsReferTo, len(args)+1), append(args, digest[:])...)
-	return err
+	return c.dst.Save(ctx, claim, r.Response)
 }
 
-// restore gives each copy its history. A record of dst's own has another owner, and is left alone.
-func (c *copier) restore(ctx context.Context, histories []history) error {
-	for batch := range slices.Chunk(histories, adminBatch) {
-		var digests []Digest
-		var firstSeen, attempts strings.Builder
-		for _, h := range batch {
-			digests = append(digests, h.digest)
-			fmt.Fprintf(&firstSeen, ` WHEN %d THEN nullif(%d, 0)`, h.owner, h.firstSeen)
-			fmt.Fprintf(&attempts, ` WHEN %d THEN nullif(%d, 0)`, h.owner, h.attempts)
-		}
-		among, args := withDigests(digests)
-		if _, err := c.tables.Change(ctx, fmt.Sprintf(`UPDATE idemkit_records
-			SET first_seen = CASE owner %s ELSE first_seen END, attempts = CASE owner %s ELSE attempts END
-			WHERE %s`, &firstSeen, &attempts, among), args...); err != nil {
-			return err
-		}
+// tablesOf returns the Admin of a store that is one of ours.
+func tablesOf(store core.Store) (tables Admin, ok bool) {
+	if s, has := store.(interface{ Admin() core.Admin }); has {
+		tables, ok = s.Admin().(Admin)
 	}
-	return nil
+	return tables, ok
 }

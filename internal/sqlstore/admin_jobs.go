@@ -3,226 +3,201 @@ package sqlstore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/internal/ownertoken"
 	"github.com/idemkit/idemkit/internal/payload"
 )
-
-// countJobs fills in what [core.Stats] says of jobs.
-func (v view) countJobs(ctx context.Context, s *core.Stats) error {
-	if !v.hasJobs {
-		return nil
-	}
-	var oldest int64
-	err := v.DB.QueryRowContext(ctx, `SELECT count(due), count(*) - count(due), coalesce(min(started) FILTER (WHERE due IS NOT NULL), $1)
-		FROM idemkit_jobs WHERE (SELECT lease_until FROM idemkit_records WHERE idemkit_records.digest = idemkit_jobs.digest) IS NOT NULL`,
-		v.now).Scan(&s.UnfinishedJobs, &s.ParkedJobs, &oldest)
-	s.OldestJob = micros(max(0, v.now-oldest))
-	return err
-}
 
 // Jobs implements [core.Admin].
 func (a Admin) Jobs(ctx context.Context) iter.Seq2[core.JobEntry, error] {
 	return func(yield func(core.JobEntry, error) bool) {
-		hasJobs, err := a.Schema.ForJobs.IsIn(ctx, a.DB)
-		if hasJobs {
-			err = a.eachOwed(ctx, "", func(v view, r jobRow) bool { return yield(v.jobEntry(r), nil) })
-		}
-		if err != nil {
+		err := a.owedPages(ctx, nil, func(v view, page []record) error {
+			items, err := v.items(ctx, page)
+			for _, item := range items {
+				if !yield(item.Job, nil) {
+					return errStopped
+				}
+			}
+			return err
+		})
+		if err != nil && !errors.Is(err, errStopped) {
 			yield(core.JobEntry{}, err)
 		}
 	}
 }
 
 // ShowJobs implements [core.Admin].
-func (a Admin) ShowJobs(ctx context.Context, id core.ID) (entries []core.JobEntry, err error) {
-	v, err := a.view(ctx)
-	if err != nil || !v.hasJobs {
+func (a Admin) ShowJobs(ctx context.Context, id core.ID) (jobs []core.JobEntry, err error) {
+	v, records, err := a.within(ctx, id)
+	if err != nil {
 		return nil, err
 	}
-	rows, err := v.within(ctx, id, true)
-	for _, r := range rows {
-		if r.ID.Job() != "" {
-			entries = append(entries, v.jobEntry(r))
-		}
+	records = slices.DeleteFunc(records, func(r record) bool { return r.id.Job() == "" })
+	items, err := v.items(ctx, records)
+	if err != nil {
+		return nil, err
 	}
-	slices.SortFunc(entries, func(x, y core.JobEntry) int {
+	for i, item := range items {
+		seed, err := a.loadSeed(ctx, records[i])
+		if err != nil {
+			return nil, err
+		}
+		jobs = append(jobs, withInput(item.Job, seed))
+	}
+	slices.SortFunc(jobs, func(x, y core.JobEntry) int {
 		return cmp.Or(x.Started.Compare(y.Started), cmp.Compare(x.ID.Key, y.ID.Key))
 	})
-	return entries, err
+	return jobs, nil
 }
 
-func (v view) jobEntry(r jobRow) core.JobEntry {
-	e := core.JobEntry{ID: r.ID, State: r.jobState(), Started: time.UnixMicro(r.firstSeen)}
-	if s, now := r.Schedule, time.UnixMicro(v.now); s != nil {
-		e.Started, e.Deadline, e.Attempts = now.Add(-s.Age), now.Add(s.Left), s.Attempts
-		if e.State == core.JobWaiting {
-			e.Due = now.Add(s.DueIn)
-		}
+// jobEntry describes the job whose record e describes.
+func (r record) jobEntry(e core.Entry) core.JobEntry {
+	job := core.JobEntry{ID: r.id, State: r.jobState(), Started: e.FirstSeen, Reason: e.Reason, ReasonSealed: e.ReasonSealed, CutShort: e.CutShort}
+	if r.isOwed() {
+		job.Deadline, job.Attempts = timeOf(r.Deadline), int(r.tries)
 	}
-	if r.Seed == nil {
-		return e
+	if job.State == core.JobWaiting {
+		job.Due = timeOf(r.due)
 	}
-	opening, err := payload.DecodeOpening(r.Seed, payload.Place{Scope: r.ID.Scope, Key: r.ID.Key})
+	return job
+}
+
+func withInput(job core.JobEntry, seed []byte) core.JobEntry {
+	if seed == nil {
+		return job
+	}
+	opening, err := payload.DecodeOpening(seed, placeOf(job.ID))
 	kind, content, _ := payload.Decode(opening.Input, opening.Seed.InputBinding())
 	switch {
 	case err == nil && kind == payload.Input:
-		e.Input = string(content)
+		job.Input = string(content)
 	case err == nil && kind == payload.Sealed:
-		e.Sealed = true
+		job.Sealed = true
 	default:
-		e.Damaged = true
+		job.Damaged = true
 	}
-	return e
+	return job
 }
 
-func (r jobRow) jobState() core.JobState {
+func (r record) jobState() core.JobState {
 	switch {
-	case ownertoken.IsRevoked(r.Owner):
+	case r.State == Cancelled:
 		return core.JobCancelled
-	case r.state == core.Done && r.Fingerprint == [32]byte{}:
+	case r.State == Purged:
 		return core.JobPurged
-	case r.state == core.Done:
+	case r.State == Done:
 		return core.JobFinished
-	case r.Schedule != nil && r.Schedule.Parked:
+	case r.State == Parked:
 		return core.JobParked
-	case r.state == core.Running:
+	case r.found == core.Running:
 		return core.JobRunning
-	case r.Schedule == nil:
+	case r.State == Open:
 		return core.JobNotBegun
 	}
 	return core.JobWaiting
 }
 
-// Retry implements [core.Admin].
-func (a Admin) Retry(ctx context.Context, id core.ID, within time.Duration) error {
+// retry returns a statement, up to its WHERE, that retries jobs and parked keys.
+func (v view) retry(p *params, within time.Duration) string {
+	return fmt.Sprintf(`UPDATE idemkit_records SET
+		state      = CASE WHEN job IS NULL THEN 'open' ELSE 'owed' END,
+		kept_until = CASE WHEN job IS NULL THEN retention + CAST(%s AS bigint) END,
+		due        = CASE WHEN job IS NOT NULL THEN %[1]s END,
+		deadline = %s, backoff = 0, crashes = 0, reason = NULL`, p.add(v.now), p.add(v.now+within.Microseconds()))
+}
+
+func checkTimeToRetry(within time.Duration) error {
 	if within <= 0 {
 		return fmt.Errorf("idemkit: a job needs time to be retried in, not %v", within)
 	}
-	v, err := a.view(ctx)
-	if err != nil {
-		return err
-	}
-	records, err := v.recordsWithin(ctx, id)
-	if err != nil {
-		return err
-	}
-	owed, err := idle(slices.DeleteFunc(records, func(f found) bool { return f.state == core.Done || f.Expires != Never }))
-	switch {
-	case err != nil:
-		return err
-	case len(owed.digests) == 0:
-		return core.ErrNoJob
-	}
-	among, args := withDigests(owed.digests)
-	changed, err := a.Change(ctx, fmt.Sprintf(`UPDATE idemkit_jobs SET due = %d, deadline = %d, backoff = 0
-		WHERE digest IN (SELECT digest FROM idemkit_records WHERE %s)`,
-		v.now, v.now+within.Microseconds(), v.allOrNone(among+` AND `+v.stillIdle(owed), len(owed.digests))), args...)
-	if err == nil && changed == 0 {
-		return core.ErrRunning
-	}
-	return err
+	return nil
 }
 
-// Cancel implements [core.Admin]. A key and its jobs end in one statement, which
-// does nothing if any of them has been claimed since it was read.
+// Retry implements [core.Admin].
+func (a Admin) Retry(ctx context.Context, id core.ID, within time.Duration) error {
+	if err := checkTimeToRetry(within); err != nil {
+		return err
+	}
+	v, records, err := a.within(ctx, id)
+	records = slices.DeleteFunc(records, func(r record) bool { return !r.isOwed() && !r.isParked() })
+	if err != nil || len(records) == 0 {
+		return cmp.Or(err, core.ErrNoJob)
+	}
+	return v.changeAbandoned(ctx, records, func(p *params) string { return v.retry(p, within) })
+}
+
+// RetryParked implements [core.Admin]. It also takes a job that a retry holds just now:
+// an attempt that has found its job parked writes no schedule.
+func (a Admin) RetryParked(ctx context.Context, job string, within time.Duration) (retried int64, err error) {
+	if err := checkTimeToRetry(within); err != nil {
+		return 0, err
+	}
+	err = a.pages(ctx, walk{state: Parked, only: named(job), pageSize: adminBatch}, func(v view, page []record) error {
+		var p params
+		// The concatenation keeps the search off the index of states.
+		text := v.retry(&p, within) + ` WHERE state || '' = 'parked' AND ` + p.among(page)
+		n, err := a.change(ctx, text, p...)
+		retried += n
+		return err
+	})
+	return retried, err
+}
+
+// end returns the assignments that end a record. One that had no expiry gets it now.
+func (v view) end(p *params) string {
+	return `lease_ends = NULL, due = NULL, reason = NULL, kept_until = coalesce(kept_until, retention + ` + p.add(v.now) + `)`
+}
+
+// Cancel implements [core.Admin].
 func (a Admin) Cancel(ctx context.Context, id core.ID) error {
-	v, err := a.view(ctx)
-	if err != nil {
-		return err
-	}
-	records, err := v.recordsWithin(ctx, id)
-	if err != nil {
-		return err
-	}
-	unfinished, err := idle(records)
+	v, records, err := a.within(ctx, id)
 	switch {
-	case err != nil:
-		return err
-	case len(records) == 0:
-		return core.ErrNotFound
-	case hasFinished(records):
+	case err != nil || len(records) == 0:
+		return cmp.Or(err, core.ErrNotFound)
+	case !slices.ContainsFunc(records, record.isRunning) && hasFinished(records):
 		return core.ErrFinished
 	}
-	if len(unfinished.digests) > 0 {
-		among, args := withDigests(unfinished.digests)
-		changed, err := a.Change(ctx, `UPDATE idemkit_records SET lease_until = NULL, owner = -abs(owner) WHERE `+
-			v.allOrNone(among+` AND `+v.stillIdle(unfinished), len(unfinished.digests)), args...)
-		if err != nil {
-			return err
-		}
-		if changed == 0 {
-			return core.ErrRunning
-		}
-	}
-	var all []Digest
-	for _, f := range records {
-		all = append(all, DigestOf(f.id))
-	}
-	return v.settle(ctx, all)
+	records = slices.DeleteFunc(records, func(r record) bool { return r.found == core.Done })
+	return v.changeAbandoned(ctx, records, func(p *params) string { return `UPDATE idemkit_records SET state = 'cancelled', ` + v.end(p) })
 }
 
-// hasFinished reports whether a key or one of its jobs is done, and no job is owed
+func (r record) isRunning() bool { return r.found == core.Running }
+
+// hasFinished reports whether a key or one of its jobs is done, and nothing is owed, parked
 // or cancelled. The key may be abandoned all the same, waiting to be told the job's
 // result: a refund would then undo an order that exists.
-func hasFinished(records []found) bool {
+func hasFinished(records []record) bool {
 	finished := false
-	for _, f := range records {
-		if ownertoken.IsRevoked(f.Owner) || f.state != core.Done && f.Expires == Never {
+	for _, r := range records {
+		if r.State == Cancelled || r.isOwed() || r.isParked() {
 			return false
 		}
-		finished = finished || f.state == core.Done
+		finished = finished || r.found == core.Done
 	}
 	return finished
 }
 
-// recordsWithin returns the records that are [core.ID.Within] id. Unlike within,
-// it needs none of the schema's additions.
-func (v view) recordsWithin(ctx context.Context, id core.ID) (records []found, err error) {
-	first, last := digestsAround(id)
-	for f, err := range v.find(ctx, `AND digest BETWEEN $2 AND $3`, first, last) {
-		if err != nil {
-			return nil, err
-		}
-		if f.id.Within(id) {
-			records = append(records, f)
-		}
+// changeAbandoned applies update to all of these unfinished records or, with
+// [core.ErrRunning], to none: if one is running, or has been written since it was read.
+func (v view) changeAbandoned(ctx context.Context, records []record, update func(*params) string) error {
+	if slices.ContainsFunc(records, record.isRunning) {
+		return core.ErrRunning
 	}
-	return records, nil
-}
-
-// idleRecords are abandoned ones, as they were read.
-type idleRecords struct {
-	digests []Digest
-	owners  []string
-	// dead are those of their holders that are gone, though a lease may not have run out.
-	dead []int64
-}
-
-// idle returns the abandoned ones among records, or [core.ErrRunning] if one is running.
-func idle(records []found) (r idleRecords, err error) {
-	for _, f := range records {
-		if f.state == core.Done {
-			continue
+	slices.SortFunc(records, func(x, y record) int { return slices.Compare(x.digest[:], y.digest[:]) }) // the order of the locks
+	return v.Transact(ctx, func(exec Exec) error {
+		for _, r := range records {
+			var p params
+			text := update(&p) + ` WHERE digest = ` + p.add(r.digest[:]) + ` AND owner_token = ` + p.add(r.Owner) +
+				` AND lease_ends = ` + p.add(r.LeaseEnds) + ` AND state = ` + p.add(string(r.State))
+			if changed, err := exec(text, p...); changed == 0 {
+				return cmp.Or(err, core.ErrRunning)
+			}
 		}
-		if f.state == core.Running || ownertoken.InUse(f.Owner) {
-			return r, core.ErrRunning
-		}
-		r.digests, r.owners = append(r.digests, DigestOf(f.id)), append(r.owners, fmt.Sprint(f.Owner))
-		if f.holderGone {
-			r.dead = append(r.dead, f.holder)
-		}
-	}
-	return r, nil
-}
-
-// stillIdle returns a condition on one of these records: that nobody has claimed, renewed or saved it.
-func (v view) stillIdle(r idleRecords) string {
-	return `owner IN (` + strings.Join(r.owners, ",") + `) AND lease_until IS NOT NULL AND ` + v.notRunning(r.dead)
+		return nil
+	})
 }

@@ -36,7 +36,7 @@ func TestAnOperatorSeesEachKindOfRecord(t *testing.T) {
 		response, admin := fill(t, store), store.Admin()
 		stats, err := admin.Stats(t.Context())
 		stats.Expired = 0 // The sweep may have been by.
-		if want := (core.Stats{Running: 1, Abandoned: 1, Done: 1, ResponseBytes: int64(len(response))}); stats != want || err != nil {
+		if want := (core.Stats{Running: 1, Abandoned: 1, Done: 1, UnknownOutcomes: 1, ResponseBytes: int64(len(response))}); stats != want || err != nil {
 			t.Errorf("stats = %+v, %v; want %+v", stats, err, want)
 		}
 

@@ -7,8 +7,10 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"slices"
+	"time"
 
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/ownertoken"
 	"github.com/idemkit/idemkit/internal/payload"
 )
 
@@ -32,11 +34,11 @@ func DigestOf(id core.ID) Digest {
 // sharedBytes is how much of its digest a key shares with its jobs.
 const sharedBytes = 8
 
-// digestsAround returns bounds between which lie the digests of id and of its jobs.
-func digestsAround(id core.ID) (first, last []byte) {
-	digest := DigestOf(id)
-	first = digest[:sharedBytes]
-	return first, slices.Concat(first, bytes.Repeat([]byte{0xff}, len(digest)-sharedBytes))
+// Around returns the least and the greatest digest that share d's first bytes. Those of
+// a key and its jobs lie between them, and the least is that of the key's [Released] mark.
+func (d Digest) Around() (first, last []byte) {
+	rest := len(d) - sharedBytes
+	return slices.Concat(d[:sharedBytes], make([]byte, rest)), slices.Concat(d[:sharedBytes], bytes.Repeat([]byte{0xff}, rest))
 }
 
 func hash(scope core.ScopeHash, key string) Digest {
@@ -44,27 +46,112 @@ func hash(scope core.ScopeHash, key string) Digest {
 	return Digest(sum[:16])
 }
 
-// Never is when the record of an owed job expires: the start of the year 9999. So
-// no release sweeps it, though it knows nothing of jobs.
-const Never int64 = 253370764800_000000
+// State is the column state of idemkit_records.
+type State string
 
-// Row is a stored record. Its times are in microseconds since 1970.
+// The states of a record that is unfinished, and so has a lease.
+const (
+	// Open is a claim, running or abandoned, that is neither owed nor parked.
+	Open State = "open"
+	// Owed is a job that Finish will try.
+	Owed State = "owed"
+	// Parked is a job that waits for a person, and ParkedKey any other record that does.
+	Parked    State = "parked"
+	ParkedKey State = "parked_key"
+)
+
+// The states of a row that has ended.
+const (
+	Done      State = "done"
+	Cancelled State = "cancelled"
+	Purged    State = "purged"
+	// Released is no record, but the mark that [Admin.Release] leaves for a key. Its
+	// Owner is the value of [core.Snapshot.Released].
+	Released State = "released"
+)
+
+// Row is a row of idemkit_records. Its times are in microseconds since 1970, and
+// zero where the table has NULL.
 type Row struct {
+	Key         []byte
+	State       State
 	Fingerprint [32]byte
 	Owner       int64
-	// LeaseUntil is zero, and NULL in the table, once the record is done.
-	LeaseUntil int64
-	Expires    int64
-	Response   []byte
+	// LeaseEnds is zero once the record has ended.
+	LeaseEnds int64
+	// KeptUntil is when it expires. It is zero while the record is owed or parked.
+	KeptUntil int64
+	Response  []byte
+	Recovery  core.Recovery
+	// Deadline is a job's, or the one that [Admin.Retry] gave to a key.
+	Deadline int64
+	// Holder names the process that last wrote an unfinished record, on SQLite.
+	// HolderGone says that this process is known to be gone.
+	Holder     int64
+	HolderGone bool
+	// HasSteps says that idemkit_steps has a row of the record's.
+	HasSteps bool
 }
 
-// State returns where a row that has not expired stands at now.
-func (r Row) State(now int64) core.State {
+// IsAtWork reports whether this process is still working on r. Then r is running and
+// has not expired, whatever the clock has done.
+func (r *Row) IsAtWork() bool { return r.LeaseEnds != 0 && ownertoken.InUse(r.Owner) }
+
+// HasExpired reports whether r no longer counts at now.
+func (r *Row) HasExpired(now int64) bool {
+	return r.KeptUntil != 0 && r.KeptUntil <= now && !r.IsAtWork()
+}
+
+// Record returns r as a claim would find it at now, if it has not expired.
+func (r *Row) Record(now int64) core.Record {
+	record := core.Record{State: core.Abandoned, Fingerprint: r.Fingerprint, Owner: r.Owner, Response: r.Response, Cancelled: r.State == Cancelled}
 	switch {
-	case r.LeaseUntil == 0:
-		return core.Done
-	case r.LeaseUntil > now:
-		return core.Running
+	case r.LeaseEnds == 0:
+		record.State = core.Done
+	case r.LeaseEnds > now && !r.HolderGone, r.IsAtWork():
+		record.State = core.Running
 	}
-	return core.Abandoned
+	return record
+}
+
+func (r *Row) isOwed() bool   { return r.State == Owed || r.State == Parked }
+func (r *Row) isParked() bool { return r.State == Parked || r.State == ParkedKey }
+
+// Reading is the rows [Digest.Around] a key that have its scope or are its mark, as of one moment.
+type Reading struct {
+	Rows []Row
+	Now  int64
+}
+
+// Snapshot returns the answer to [core.KeyStore.LookUp] of id.
+func (reading *Reading) Snapshot(id core.ID, salt []byte) core.Snapshot {
+	now := reading.Now
+	snapshot := core.Snapshot{Now: time.UnixMicro(now), Salt: salt}
+	for _, r := range reading.Rows {
+		found := core.Found{
+			ID: core.ID{Scope: id.Scope, Key: string(r.Key)}, Record: r.Record(now),
+			Recovery: r.Recovery, HasSteps: r.HasSteps, Owed: r.isOwed(), Parked: r.isParked(),
+		}
+		if r.State == Open && r.Deadline != 0 {
+			found.Extension = micros(r.Deadline - now)
+		}
+		switch {
+		case r.HasExpired(now):
+		case r.State == Released:
+			snapshot.Released = r.Owner
+		case found.ID.Within(id):
+			snapshot.Records = append(snapshot.Records, found)
+		}
+	}
+	return snapshot
+}
+
+func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }
+
+// timeOf returns the zero time for zero.
+func timeOf(micros int64) time.Time {
+	if micros == 0 {
+		return time.Time{}
+	}
+	return time.UnixMicro(micros)
 }

@@ -151,7 +151,7 @@ func TestCloseAnswersEveryWriteInFlightTruthfully(t *testing.T) {
 		for key := range saved.Range {
 			testdb.Expect(t, store, testdb.NewClaim(key.(string)), core.Done)
 		}
-		if done := testdb.Count(t, store.DB(), `SELECT count(*) FROM idemkit_records WHERE lease_until IS NULL`); done != int(count.Load()) {
+		if done := testdb.Count(t, store.DB(), `SELECT count(*) FROM idemkit_records WHERE lease_ends IS NULL`); done != int(count.Load()) {
 			t.Errorf("%d records are done, but %d saves were acknowledged", done, count.Load())
 		}
 	})
