@@ -30,7 +30,7 @@ KILLS ?= 1000
 OTHER_DRIVERS_KILLS ?= 200
 MESSAGES ?= 10000
 crash:
-	go test ./internal/testing/crashtest ./examples/crash -run TestRandomKills -kills $(KILLS) $(SIDE_BY_SIDE)
+	go test ./internal/testing/crashtest ./internal/testing/interop/crash -run TestRandomKills -kills $(KILLS) $(SIDE_BY_SIDE)
 	go test -tags modernc ./internal/testing/crashtest -run TestRandomKills/sqlite -kills $(OTHER_DRIVERS_KILLS) $(SIDE_BY_SIDE)
 	go test -tags glebarez ./internal/testing/crashtest -run TestRandomKills/sqlite -kills $(OTHER_DRIVERS_KILLS) $(SIDE_BY_SIDE)
 	go test ./examples/consumer -run TestKills -messages $(MESSAGES) $(SIDE_BY_SIDE)

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/examples/internal/exampletest"
+	"github.com/idemkit/idemkit/internal/testing/exampletest"
 	"github.com/idemkit/idemkit/sqlitestore"
 )
 

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/idemkit/idemkit/examples/internal/exampletest"
+	"github.com/idemkit/idemkit/internal/testing/exampletest"
 	"github.com/idemkit/idemkit/internal/testing/pgtest"
 )
 

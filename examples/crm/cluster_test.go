@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/idemkit/idemkit/examples/internal/exampletest"
+	"github.com/idemkit/idemkit/internal/testing/exampletest"
 	"github.com/idemkit/idemkit/internal/testing/pgtest"
 )
 

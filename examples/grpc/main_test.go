@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/idemkit/idemkit/examples/internal/exampletest"
+	"github.com/idemkit/idemkit/internal/testing/exampletest"
 )
 
 func TestMain(m *testing.M) { exampletest.Main(m, main) }

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/idemkit/idemkit/examples/internal/exampletest"
+	"github.com/idemkit/idemkit/internal/testing/exampletest"
 	"github.com/idemkit/idemkit/sqlitestore"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/idemkit/idemkit/examples/adopting/internal/shoptest"
-	"github.com/idemkit/idemkit/examples/internal/exampletest"
+	"github.com/idemkit/idemkit/internal/testing/exampletest"
 )
 
 func TestMain(m *testing.M) { exampletest.Main(m, main) }

@@ -1,7 +1,7 @@
 // Command custompolicy states two other contracts with core.Policy alone: a
 // payment API's, in payments.go, and a webhook receiver's, in webhooks.go.
 //
-//	WEBHOOK_SECRET=$(openssl rand -base64 24) go run ./examples/custompolicy
+//	WEBHOOK_SECRET=$(openssl rand -base64 24) go run ./internal/testing/interop/custompolicy
 //	curl -i localhost:8080/payments -H 'Authorization: Bearer demo' -H 'X-Request-Id: 1' \
 //	    --json '{"cents":500,"sent_at":"12:00:00"}'
 package main
@@ -18,14 +18,14 @@ import (
 
 	"github.com/idemkit/idemkit/adapters/idemhttp"
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/examples/internal/exampleserver"
+	"github.com/idemkit/idemkit/internal/testing/interop/internal/program"
 	"github.com/idemkit/idemkit/sqlitestore"
 )
 
 // wait lets a duplicate get the first answer. Few clients would retry "still running".
 const wait = 5 * time.Second
 
-func main() { exampleserver.Main("custompolicy.db", newApp) }
+func main() { program.Main("custompolicy.db", newApp) }
 
 func newApp(store *sqlitestore.Store) (http.Handler, error) {
 	sender, err := webhooks.NewWebhook(os.Getenv("WEBHOOK_SECRET"))

@@ -21,12 +21,12 @@ import (
 	"github.com/pb33f/libopenapi/datamodel"
 
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/examples/internal/exampletest"
+	"github.com/idemkit/idemkit/internal/testing/exampletest"
 )
 
 func TestRealAnswersKeepTheContract(t *testing.T) {
 	command := filepath.Join(t.TempDir(), "idemkit.exe")
-	if out, err := exec.Command("go", "build", "-C", "../..", "-o", command, "./cmd/idemkit").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-C", "../../../..", "-o", command, "./cmd/idemkit").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	for name, policy := range map[string]core.Policy{"ietf": core.IETF(), "qx": core.QX(), "rumo": core.Rumo(), "stripe": core.Stripe()} {

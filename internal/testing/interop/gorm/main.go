@@ -17,11 +17,11 @@ import (
 
 	"github.com/idemkit/idemkit/adapters/idemecho"
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/examples/internal/exampleserver"
+	"github.com/idemkit/idemkit/internal/testing/interop/internal/program"
 	"github.com/idemkit/idemkit/sqlitestore"
 )
 
-func main() { exampleserver.Main("shop.db", newApp) }
+func main() { program.Main("shop.db", newApp) }
 
 func newApp(store *sqlitestore.Store) (http.Handler, error) {
 	db, err := openShop(store)

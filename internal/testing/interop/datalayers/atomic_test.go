@@ -13,7 +13,7 @@ import (
 
 	"github.com/idemkit/idemkit/adapters/idemhttp"
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/examples/internal/exampletest"
+	"github.com/idemkit/idemkit/internal/testing/exampletest"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 

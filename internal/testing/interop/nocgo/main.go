@@ -1,8 +1,8 @@
 // Command nocgo takes orders exactly once, on a SQLite driver that needs no C
 // compiler. So it builds for any system from any other:
 //
-//	CGO_ENABLED=0 go run ./examples/nocgo
-//	CGO_ENABLED=0 GOOS=windows go build ./examples/nocgo
+//	CGO_ENABLED=0 go run ./internal/testing/interop/nocgo
+//	CGO_ENABLED=0 GOOS=windows go build ./internal/testing/interop/nocgo
 //
 // Send this twice, and the second answer is a replay of the first:
 //

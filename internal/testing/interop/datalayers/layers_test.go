@@ -24,8 +24,8 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
-	"github.com/idemkit/idemkit/examples/datalayers/internal/sqlc/onpgx"
-	"github.com/idemkit/idemkit/examples/datalayers/internal/sqlc/onsql"
+	"github.com/idemkit/idemkit/internal/testing/interop/datalayers/internal/sqlc/onpgx"
+	"github.com/idemkit/idemkit/internal/testing/interop/datalayers/internal/sqlc/onsql"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 	"github.com/idemkit/idemkit/pgstore/pgxtx"
 )

@@ -15,7 +15,7 @@ import (
 
 	"github.com/idemkit/idemkit/adapters/idemgin"
 	"github.com/idemkit/idemkit/core"
-	"github.com/idemkit/idemkit/examples/internal/exampleserver"
+	"github.com/idemkit/idemkit/internal/testing/interop/internal/program"
 	"github.com/idemkit/idemkit/sqlitestore"
 )
 
@@ -25,7 +25,7 @@ type customer struct {
 	Name   string `json:"name"`
 }
 
-func main() { exampleserver.Main("stripe.db", newApp) }
+func main() { program.Main("stripe.db", newApp) }
 
 func newApp(store *sqlitestore.Store) (http.Handler, error) {
 	if _, err := store.DB().Exec(`CREATE TABLE IF NOT EXISTS customers (id TEXT PRIMARY KEY, name TEXT NOT NULL)`); err != nil {
