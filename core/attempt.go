@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -18,9 +19,10 @@ import (
 //	a run may save its steps, and ends in commit or abort
 //
 //	(none) --claim--> running --commit--> done --retention--> (none)
-//	                     |--abort, and no step ever began--> (none)
-//	                     '--abort after a step began, or the owner died--> abandoned --same request--> running
-//	                                                                          '--retention--> (none)
+//	                     |--abort, and nothing had begun--> (none)
+//	                     '--abort after a step began, or the owner died--> abandoned --retention--> (none)
+//	                                                                          |--same request, if that is safe--> running
+//	                                                                          '--park--> parked, until an operator decides
 //
 // An attempt that never begins has no key. It still has transactions and steps,
 // and stores nothing.
@@ -42,6 +44,9 @@ type attempt struct {
 	steps       steps
 	// discarded forbids a commit; see [Discard].
 	discarded atomic.Bool
+	// halted is why the attempt may store no result, and parking why its record is to be parked.
+	halted  atomic.Pointer[error]
+	parking atomic.Pointer[parking]
 
 	event     Event
 	storeTime atomic.Int64
@@ -56,9 +61,9 @@ const (
 	verdictReplay
 	verdictRunning
 	verdictReused
-	verdictUnknown     // abandoned, under Config.RefuseAbandoned
+	verdictUnknown     // parked, or abandoned and not safe to run again
 	verdictGone        // done, with nothing to replay
-	verdictCancelled   // by an operator
+	verdictCancelled   // by an operator, or withdrawn
 	verdictUnavailable // event.Err says why
 )
 
@@ -67,6 +72,7 @@ type bid struct {
 	id          ID
 	fingerprint [32]byte
 	route       string
+	retention   time.Duration // zero for the policy's
 	// kind is that of the payload which this caller commits, and can replay.
 	kind payload.Kind
 	// listed is set by [Engine.Finish], which has no request to compare. It takes this
@@ -81,7 +87,10 @@ func (a *attempt) begin(b bid, left func() bool) (v verdict, content []byte) {
 	a.keyed, a.fingerprint = true, b.fingerprint
 	a.claim = Claim{
 		ID: b.id, Fingerprint: a.engine.ring.Fingerprint(b.fingerprint, b.id.place()),
-		Lease: config.Lease, Retention: config.Policy.Retention, Durable: config.RefuseAbandoned,
+		Lease: config.Lease, Retention: cmp.Or(b.retention, config.Policy.Retention), Recovery: config.recovery(),
+		// A claim may be lost with the power only if the handler's writes are lost with it.
+		// The key that runs a job has its own claim on disk already.
+		Durable: config.RefuseAbandoned || !config.Atomic && a.job == nil,
 	}
 	if a.engine.ring == nil {
 		a.claim.Route = b.route
@@ -144,8 +153,10 @@ func (a *attempt) try(b bid) (verdict, []byte) {
 		if v, same := a.compare(b, record); !same {
 			return v, nil
 		}
-		if a.engine.config.RefuseAbandoned && a.job == nil { // A job is taken over, to be parked.
-			return verdictUnknown, nil
+		if a.job == nil { // A job is always taken over, if only to be parked.
+			if v := a.judgeAbandoned(&claim, record.Owner); v != verdictRun {
+				return v, nil
+			}
 		}
 		// The fingerprint keeps its form, which says what secret the steps so far need.
 		claim.Replaces, claim.Fingerprint = record.Owner, record.Fingerprint
@@ -157,13 +168,15 @@ func (a *attempt) run(claim Claim) verdict {
 	a.claim = claim
 	a.lease.hold(a.engine, &a.claim)
 	a.held = true
-	err := a.engine.backlog.admit()
-	if err == nil && claim.Replaces != 0 && a.job == nil { // A job has resumeJob.
-		err = a.loadSeed()
+	v := verdictRun
+	if err := a.engine.backlog.admit(); err != nil {
+		v = a.cannotClaim(err)
+	} else if claim.Replaces != 0 && a.job == nil { // A job has resumeJob.
+		v = a.resumeKey()
 	}
-	if err != nil {
-		a.abort(false)
-		return a.cannotClaim(err)
+	if v != verdictRun {
+		a.abort(failed)
+		return v
 	}
 	a.event.Outcome, a.event.Resumed = Ran, claim.Replaces != 0
 	testhook.Reach(testhook.AfterClaim)
@@ -186,7 +199,7 @@ func (a *attempt) replay(b bid, record Record) (v verdict, content []byte) {
 	if v, same := a.compare(b, record); !same {
 		return v, nil
 	}
-	if record.Cancelled || record.Owner < 0 {
+	if record.Cancelled {
 		return verdictCancelled, nil
 	}
 	if len(record.Response) == 0 {
@@ -214,7 +227,7 @@ func (a *attempt) saveStep(step *work, name string, result []byte) error {
 	if !a.keyed {
 		return step.tx.commitWithoutRecord()
 	}
-	stored := a.engine.seal(a.claim.ID, payload.Step, result, a.steps.seed.StepBinding(name))
+	stored := a.engine.seal(a.claim.ID, payload.Step, result, a.steps.seed().StepBinding(name))
 	if !step.tx.used() {
 		return a.engine.stepStore.SaveStep(a.detached, a.claim, name, stored)
 	}
@@ -258,26 +271,52 @@ func (a *attempt) commit(plain []byte) error {
 	return nil
 }
 
+// failure is how an attempt ended without a commit.
+type failure uint8
+
+const (
+	// failed is an ending after which the policy lets the key run again.
+	failed failure = iota
+	// timedOut is also one, but the handler may have had an effect, so [Rerun] tells the next.
+	timedOut
+	// inDoubt leaves the key as a crash would.
+	inDoubt
+)
+
 // abort rolls back and stores nothing. It frees the key, unless this run or an
-// earlier one may have had an effect: then the key is abandoned, which abandon
-// also asks for. It does nothing after a commit, and is safe even if a commit
-// landed unseen, because it touches only a running record.
-func (a *attempt) abort(abandon bool) {
+// earlier one may have had an effect: then the key is abandoned, or parked. It does
+// nothing after a commit, and is safe even if a commit landed unseen, because it
+// touches only a running record.
+func (a *attempt) abort(how failure) {
 	a.close()
-	_ = a.rollBack()
-	if a.held && a.job != nil && a.job.ran && a.job.owed() {
-		a.scheduleNext()
-	}
+	_ = a.rollBack() // On SQLite the writes below would wait behind it.
 	if !a.held {
 		return
 	}
-	defer a.timeStore(time.Now())
 	a.held, a.event.Outcome = false, Freed
-	if abandon || a.claim.Replaces != 0 || a.steps.began() {
+	parking := a.parking.Load()
+	switch owed := a.job != nil && a.job.ran && a.job.owed(); {
+	case parking != nil:
+		a.park(*parking)
+	case owed && a.engine.config.RefuseAbandoned:
+		a.park(interrupted)
+	case owed:
+		a.scheduleNext()
+	}
+
+	recovery := a.claim.Recovery
+	if how != inDoubt && recovery == RecoverByHand && !a.engine.config.RefuseAbandoned {
+		recovery = RecoverByRerun
+	}
+	// Only a KeyStore can keep a key that timed out without having it pass for one that crashed.
+	keep := how == inDoubt || how == timedOut && (recovery == a.claim.Recovery || a.engine.keyStore != nil)
+	if keep || parking != nil || a.claim.Replaces != 0 || a.steps.began() {
 		a.event.HalfDone, _ = a.steps.progress()
 		a.saveJobNotes()
-		a.lease.abandon(a.detached)
+		defer a.timeStore(time.Now())
+		a.lease.abandon(a.detached, recovery)
 	} else {
+		defer a.timeStore(time.Now())
 		a.lease.free(a.detached)
 	}
 }

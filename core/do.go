@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"time"
 	"unicode/utf8"
 
 	"github.com/idemkit/idemkit/internal/payload"
@@ -16,8 +17,9 @@ const maxCallKey = 255 // characters
 var (
 	// ErrReused means that the key belongs to a call with another input.
 	ErrReused = errors.New("idemkit: this key was used with a different input")
-	// ErrOutcomeUnknown means that an earlier attempt may have taken effect, and
-	// that [Config.RefuseAbandoned] forbids another, or that a [Job] is parked.
+	// ErrOutcomeUnknown means that an earlier attempt may have taken effect, and that
+	// going on could repeat it, so a person must decide. Its process died outside atomic
+	// mode, or the code has changed since, or the work is parked.
 	ErrOutcomeUnknown = errors.New("idemkit: an earlier attempt with this key was interrupted, and may have taken effect")
 	// ErrUnavailable means that the store could not check the key, or could not
 	// confirm the commit or a [Step]. It comes with the cause. Call again with the same key.
@@ -55,15 +57,19 @@ type Call struct {
 	Scope, Key string
 	// Input tells this call from another with the same key. It is compared by bytes.
 	Input []byte
+	// Retention is how long the result is kept, and so how long the key is safe to repeat.
+	// It also applies to the jobs that the call runs or queues. The default is the policy's.
+	Retention time.Duration
 }
 
 // ID returns the name of the call's record, for [Admin].
 func (c Call) ID() ID { return ID{HashScope(c.Scope), callPrefix + c.Key} }
 
 // Do runs fn once for a key: a message's id, a webhook's event, a job's date. Its
-// result is stored as JSON for the policy's Retention, and returned to every
+// result is stored as JSON for the call's Retention, and returned to every
 // later call. An error from fn is returned as it is; then, or after a panic,
-// nothing is stored and a later call runs fn again.
+// nothing is stored and a later call runs fn again. If the process dies in fn, a later
+// call runs it again only in atomic mode, after a step, or under [Config.RerunAbandoned].
 //
 // Inside fn, [Step], [Tx], [Key], [Rerun] and [Discard] work as in a request.
 // Cancelling ctx reaches fn, but never the save. Do's keys are apart from those
@@ -77,19 +83,20 @@ func Do[T any](ctx context.Context, engine *Engine, call Call, fn func(ctx conte
 	a.enter(ctx, engine)
 	a.showToWatch()
 	defer a.end()
-	switch v, stored := a.begin(bid{id: call.ID(), fingerprint: sha256.Sum256(call.Input), kind: payload.Result}, func() bool { return false }); v {
+	b := bid{id: call.ID(), fingerprint: sha256.Sum256(call.Input), retention: call.Retention, kind: payload.Result}
+	switch v, stored := a.begin(b, func() bool { return false }); v {
 	case verdictRun:
 	case verdictReplay:
-		result, err := decode[T](stored)
+		result, err := decodeStored[T]("result", stored)
 		if err != nil {
-			return zero, fmt.Errorf("%w: it no longer decodes: %w", a.refuseCall(verdictGone), err)
+			return zero, fmt.Errorf("%w: %w", a.refuseCall(verdictGone), err)
 		}
 		return result, nil
 	default:
 		return zero, a.refuseCall(v)
 	}
 
-	defer a.abort(false)
+	defer a.abort(failed)
 	var result T
 	a.runApp(func() { result, a.event.HandlerErr = fn(&a.work) })
 	if err := a.event.HandlerErr; err != nil {
@@ -99,7 +106,7 @@ func Do[T any](ctx context.Context, engine *Engine, call Call, fn func(ctx conte
 	decoded, encoded, unfit := roundTrip("result", result, engine.config.MaxResponseBytes)
 	a.close()
 	if unfit != nil && a.tx.used() && !a.discarded.Load() {
-		a.abort(false)
+		a.abort(failed)
 		a.notCommitted(unfit)
 		return zero, fmt.Errorf("idemkit: core.Do was rolled back: %w", unfit)
 	}
@@ -123,6 +130,8 @@ func (c Call) validate(engine *Engine) error {
 		return errors.New("idemkit: Call.Scope is required: name the queue, sender or account that the key belongs to")
 	case length == 0 || length > maxCallKey:
 		return fmt.Errorf("idemkit: Call.Key must have 1 to %d characters, not %d", maxCallKey, length)
+	case c.Retention != 0 && (c.Retention < time.Millisecond || c.Retention > maxRetention):
+		return fmt.Errorf("idemkit: Call.Retention must be from 1ms to 100 years, not %v", c.Retention)
 	}
 	return nil
 }
@@ -131,17 +140,17 @@ func (c Call) validate(engine *Engine) error {
 // nothing to replay. After [Discard] it commits nothing, and returns no error.
 func (a *attempt) commitResult(result []byte) (committed bool, err error) {
 	a.close()
-	if err := a.steps.unreadable(); err != nil {
-		return false, storeError(err)
+	if err := a.haltError(); err != nil || a.discarded.Load() {
+		return false, err
 	}
-	if a.discarded.Load() {
-		return false, nil
+	if err := a.checkMayEnd(); err != nil {
+		return false, err
 	}
 	if result != nil {
 		result = payload.Encode(payload.Result, result, a.claim.Fingerprint[:])
 	}
 	if err := a.commit(result); err != nil {
-		a.abort(false)
+		a.abort(failed)
 		a.notCommitted(err)
 		a.event.Code = commitProblem(err).Code
 		return false, commitError(err)

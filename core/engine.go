@@ -17,9 +17,12 @@ type Engine struct {
 	atomicStore AtomicStore
 	stepStore   StepStore
 	jobStore    JobStore
+	keyStore    KeyStore
 
 	jobs         jobList
 	finishHasRun atomic.Bool
+	// missedStop is the latest error of [testhook.MissedStop], for steptest.Finish to return.
+	missedStop atomic.Pointer[error]
 
 	backlog    backlog
 	advised    sync.Map     // advice already logged
@@ -39,6 +42,7 @@ func New(config Config) (*Engine, error) {
 	e := &Engine{config: config, ring: ring}
 	e.stepStore, _ = config.Store.(StepStore)
 	e.jobStore, _ = config.Store.(JobStore)
+	e.keyStore, _ = config.Store.(KeyStore)
 	if config.Atomic {
 		e.atomicStore = config.Store.(AtomicStore)
 	}

@@ -54,7 +54,7 @@ const (
 	TakenOver Outcome = "taken_over"
 	// SaveFailed means that the handler ran, but the save or the commit failed.
 	SaveFailed Outcome = "save_failed"
-	// Parked means that a job was left for a person, just now.
+	// Parked means that a job or a key was left for a person, just now.
 	Parked Outcome = "parked"
 )
 

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/idemkit/idemkit/internal/testhook"
 )
@@ -16,6 +17,8 @@ import (
 const (
 	// attemptsAtOnce is for each name, so that one which fails or hangs starves no other.
 	attemptsAtOnce = 32
+	// inputBytesAtOnce bounds the inputs of those attempts, unless one alone is larger.
+	inputBytesAtOnce = 32 << 20
 	// dueAtOnce is how many jobs of a name Finish holds in memory.
 	dueAtOnce = 4 * attemptsAtOnce
 	// Finish asks for due jobs as often as Config.FinishAfter says, within these bounds.
@@ -23,13 +26,15 @@ const (
 )
 
 // Finish runs this engine's unfinished jobs until ctx ends: those that were queued,
-// and those that failed, panicked or lost their process, in any process. Start it
-// once, as in go engine.Finish(ctx). Any number of processes may.
+// and those that failed, panicked or lost their process, in any process. It also
+// parks every job that is past its deadline, whatever its name. Start it once, as in
+// go engine.Finish(ctx). Any number of processes may.
 //
-// It runs at most 32 jobs of each name at once, under contexts that end with ctx.
-// It recovers their panics, and outlasts a store that is down. It returns nil once
-// ctx has ended and its attempts have returned, so wait for it before closing the
-// store. It returns an error if the store keeps no jobs, or is closed.
+// It runs at most 32 jobs of each name at once, recovers their panics, and outlasts a
+// store that is down. When ctx ends it starts nothing more, and gives the running
+// attempts a third of [Config.Lease] before it ends their contexts. It returns nil once
+// they have returned, so wait for it before closing the store. It returns an error if
+// the store keeps no jobs, or is closed; then it ends the attempts' contexts at once.
 func (e *Engine) Finish(ctx context.Context) error {
 	if err := e.checkKeepsJobs(); err != nil {
 		return fmt.Errorf("idemkit: %w", err)
@@ -39,58 +44,116 @@ func (e *Engine) Finish(ctx context.Context) error {
 		return e.finishNow(ctx)
 	}
 
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	var loops sync.WaitGroup
-	for served := 0; ctx.Err() == nil; {
+	f := &finisher{engine: e, poll: min(max(e.config.FinishAfter, shortestPoll), longestPoll)}
+	f.starting, f.stopStarting = context.WithCancelCause(ctx)
+	defer f.stopStarting(nil)
+	f.running, f.endAttempts = context.WithCancel(context.WithoutCancel(ctx))
+	var loops, watcher sync.WaitGroup
+	watcher.Go(f.watch)
+	loops.Go(f.finishSuspects)
+	for served := 0; f.starting.Err() == nil; {
 		jobs, grown := e.jobs.all()
 		for _, j := range jobs[served:] {
-			loops.Go(func() { stop(j.finishDue(ctx)) })
+			loops.Go(func() { f.finishDue(j) })
 		}
 		served = len(jobs)
 		select {
 		case <-grown:
-		case <-ctx.Done():
+		case <-f.starting.Done():
 		}
 	}
+
+	grace := time.AfterFunc(e.config.Lease/3, f.endAttempts)
+	defer grace.Stop()
 	loops.Wait()
-	if cause := context.Cause(ctx); errors.Is(cause, ErrClosed) {
+	f.endAttempts()
+	watcher.Wait()
+	if cause := context.Cause(f.starting); errors.Is(cause, ErrClosed) {
 		return cause
 	}
 	return nil
 }
 
-// finishDue is Finish for one name. It returns once ctx has ended or the store is closed.
-func (j *job) finishDue(ctx context.Context) error {
-	e := j.engine
+// finisher is one call of [Engine.Finish].
+type finisher struct {
+	engine *Engine
+	poll   time.Duration
+	// starting ends when no more attempts may start. running is the context of those that have.
+	starting, running context.Context
+	stopStarting      context.CancelCauseFunc
+	endAttempts       context.CancelFunc
+	suspects          suspects
+}
+
+// listed deals with the error of a call that lists jobs.
+func (f *finisher) listed(err error) {
+	switch {
+	case errors.Is(err, ErrClosed):
+		f.stopStarting(err)
+		f.endAttempts()
+	case err != nil && f.starting.Err() == nil && f.engine.mayLogOutage():
+		f.engine.config.Logger.Error("idemkit: the jobs that are due cannot be read, so none is finished for now", "fix", fixTheCause, "error", err)
+	}
+}
+
+// watch parks the jobs that are overdue. No attempt can hold it up, so it is also what
+// notices that the store has closed.
+func (f *finisher) watch() {
+	e := f.engine
+	for {
+		var overdue []JobRecord
+		var err error
+		if e.keyStore != nil {
+			overdue, err = e.keyStore.OverdueJobs(f.running, dueAtOnce)
+		} else {
+			_, err = e.jobStore.DueJobs(f.running, "", 1) // No job has this name.
+		}
+		f.listed(err)
+		var parks sync.WaitGroup
+		var parked atomic.Int64
+		for _, record := range overdue {
+			parks.Go(func() {
+				if nameless := (&job{engine: e, name: record.ID.Job()}); errors.Is(f.attempt(nameless, record), ErrOutcomeUnknown) {
+					parked.Add(1)
+				}
+			})
+		}
+		parks.Wait()
+		if parked.Load() == dueAtOnce {
+			continue
+		}
+		select {
+		case <-time.After(f.poll):
+		case <-f.running.Done():
+			return
+		}
+	}
+}
+
+// finishDue is Finish for one name. It returns once no more may start, and its attempts have returned.
+func (f *finisher) finishDue(j *job) {
 	var attempts sync.WaitGroup
 	defer attempts.Wait()
-	running := make(chan struct{}, attemptsAtOnce) // has an element for each attempt
-	poll := time.NewTicker(min(max(e.config.FinishAfter, shortestPoll), longestPoll))
+	room := semaphore.NewWeighted(inputBytesAtOnce)
+	poll := time.NewTicker(f.poll)
 	defer poll.Stop()
 	// advanced says that an attempt has reached the store since the last list, so the next will differ.
 	var advanced atomic.Bool
 
-	for {
-		due, err := e.jobStore.DueJobs(ctx, j.name, dueAtOnce)
-		switch {
-		case ctx.Err() != nil:
-			return nil
-		case errors.Is(err, ErrClosed):
-			return err
-		case err != nil && e.mayLogOutage():
-			e.config.Logger.Error("idemkit: the jobs that are due cannot be read, so none is finished for now",
-				"fix", fixTheCause, "error", err, "job", j.name)
-		}
+	for f.starting.Err() == nil {
+		due, err := f.engine.jobStore.DueJobs(f.starting, j.name, dueAtOnce)
+		f.listed(err)
 		for _, record := range due {
-			select {
-			case running <- struct{}{}:
-			case <-ctx.Done():
-				return nil
+			if f.suspects.keep(j, record) {
+				continue
+			}
+			share := min(max(record.SeedBytes, inputBytesAtOnce/attemptsAtOnce), inputBytesAtOnce)
+			if room.Acquire(f.starting, share) != nil {
+				return
 			}
 			attempts.Go(func() {
-				defer func() { <-running }()
-				if err := j.finish(ctx, record); !errors.Is(err, ErrUnavailable) {
+				defer room.Release(share)
+				if err := f.attempt(j, record); !errors.Is(err, ErrUnavailable) {
 					advanced.Store(true)
 				}
 			})
@@ -101,37 +164,36 @@ func (j *job) finishDue(ctx context.Context) error {
 		select {
 		case <-j.queued:
 		case <-poll.C:
-		case <-ctx.Done():
-			return nil
+		case <-f.starting.Done():
 		}
 	}
 }
 
-// finish makes one attempt at a job, unless another has been made since record was read.
-func (j *job) finish(ctx context.Context, record JobRecord) (err error) {
+// attempt makes one attempt at a job, unless another has been made since record was read.
+func (f *finisher) attempt(j *job, record JobRecord) (err error) {
+	logger := f.engine.config.Logger
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = j.wrap(fmt.Errorf("it panicked: %v", cause))
-			j.engine.config.Logger.Error("idemkit: a job panicked", "panic", cause, "stack", string(debug.Stack()), record.ID.attr())
+			logger.Error("idemkit: a job panicked", "panic", cause, "stack", string(debug.Stack()), record.ID.attr())
 		}
 	}()
-	if err := ctx.Err(); err != nil {
+	if err := f.starting.Err(); err != nil {
 		return err
 	}
-	a := j.newAttempt(ctx, nil, j.forFinish)
+	a := j.newAttempt(f.running, nil, j.forFinish)
 	defer a.end()
-	if v, _ := a.begin(bid{id: record.ID, listed: &record}, nil); v == verdictRunning {
+	if v, _ := a.begin(bid{id: record.ID, retention: record.Retention, listed: &record}, nil); v == verdictRunning {
 		return j.wrap(ErrRunning)
 	} else if v != verdictRun {
 		return j.wrap(a.refuseCall(v))
 	}
-	defer a.abort(false)
-	if err := a.resumeJob(byFinish); err != nil {
+	defer a.abort(failed)
+	if err := a.resumeJob(f.starting); err != nil {
 		return j.wrap(err)
 	}
-	if _, err = a.runJob(); a.event.HandlerErr != nil && ctx.Err() == nil {
-		j.engine.config.Logger.Warn("idemkit: a job failed", "error", a.event.HandlerErr,
-			"attempts", a.job.schedule.Load().Attempts, record.ID.attr())
+	if _, err = a.runJob(); a.event.HandlerErr != nil && f.running.Err() == nil {
+		logger.Warn("idemkit: a job failed", "error", a.event.HandlerErr, "attempts", a.job.schedule.Load().Attempts, record.ID.attr())
 	}
 	return err
 }
@@ -139,7 +201,7 @@ func (j *job) finish(ctx context.Context, record JobRecord) (err error) {
 // finishNow is Finish for a user's test: it tries each job once, due or not, one
 // after another, and then those that they have queued.
 func (e *Engine) finishNow(ctx context.Context) (failures error) {
-	tried := map[ID]bool{}
+	f, tried := finisher{engine: e, starting: ctx, running: ctx}, map[ID]bool{}
 	for before := -1; before < len(tried); {
 		before = len(tried)
 		jobs, _ := e.jobs.all()
@@ -150,12 +212,15 @@ func (e *Engine) finishNow(ctx context.Context) (failures error) {
 				}
 				if !tried[record.ID] && !record.Schedule.Parked {
 					tried[record.ID] = true
-					failures = errors.Join(failures, j.finish(ctx, record))
+					failures = errors.Join(failures, f.attempt(j, record))
 				}
 			}
 		}
 	}
-	return failures
+	if missed := e.missedStop.Swap(nil); missed != nil {
+		failures = errors.Join(failures, *missed)
+	}
+	return errors.Join(failures, testhook.MissedStop(ctx))
 }
 
 // checkFinishRuns follows whatever leaves a job unfinished.
@@ -164,38 +229,4 @@ func (e *Engine) checkFinishRuns() {
 		e.advise("a job is unfinished, and Engine.Finish has never run in this process; " +
 			"unless another process runs it, start it with go engine.Finish(ctx)")
 	}
-}
-
-// jobList is the jobs of an engine. It only grows.
-type jobList struct {
-	mu    sync.Mutex
-	jobs  []*job
-	grown chan struct{} // closed by the next add
-	// inUse is set once there is a job. Requests read it without the lock.
-	inUse atomic.Bool
-}
-
-// add reports false if the name is taken.
-func (l *jobList) add(j *job) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if slices.ContainsFunc(l.jobs, func(other *job) bool { return other.name == j.name }) {
-		return false
-	}
-	l.jobs = append(l.jobs, j)
-	l.inUse.Store(true)
-	if l.grown != nil {
-		close(l.grown)
-		l.grown = nil
-	}
-	return true
-}
-
-func (l *jobList) all() (jobs []*job, grown <-chan struct{}) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.grown == nil {
-		l.grown = make(chan struct{})
-	}
-	return l.jobs, l.grown
 }

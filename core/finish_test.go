@@ -57,6 +57,17 @@ func (f flaky) DueJobs(ctx context.Context, name string, limit int) ([]core.JobR
 	return f.JobStore.DueJobs(ctx, name, limit)
 }
 
+// areAbout checks waits against their lengths before jitter, allowing for a poll or a slow test.
+func areAbout(t testing.TB, got []time.Duration, want ...time.Duration) {
+	t.Helper()
+	equal(t, "the number of waits", len(got), len(want))
+	for i, wait := range want {
+		if (got[i] - wait).Abs() > wait/4+wait/20 {
+			t.Fatalf("the waits are %v, want each within a quarter of %v", got, want)
+		}
+	}
+}
+
 func TestFinish(t *testing.T) {
 	allSetups.run(t, map[string]func(setup){
 		"completes in another process what failed, or lost its owner": func(base setup) {
@@ -70,16 +81,16 @@ func TestFinish(t *testing.T) {
 		},
 		"stores a doubled wait before each attempt": func(base setup) {
 			s := base.shop(finishAfter(3 * time.Minute))
-			var waits []string
+			var waits []time.Duration
 			s.inCharge = func(context.Context, string) error {
-				waits = append(waits, s.schedule().DueIn.Round(time.Minute).String())
+				waits = append(waits, s.schedule().DueIn)
 				return errWork
 			}
 			s.fails(errWork, "k", s.buying("tea"))
 			for range 3 {
 				is(s, s.finishNow(), errWork)
 			}
-			equal(s, "the waits", fmt.Sprint(waits), "[3m0s 6m0s 10m0s 10m0s]")
+			areAbout(s, waits, 3*time.Minute, 6*time.Minute, 10*time.Minute, 10*time.Minute)
 			equal(s, "attempts", s.owes("tea").Attempts, 4)
 			equal(s, "log lines", s.logged("a job failed", errWork.Error(), "key=k"), 3)
 		},
@@ -139,7 +150,7 @@ func TestFinish(t *testing.T) {
 			equal(s, "attempts, made and stored", fmt.Sprint(s.attempted(), s.schedule().Attempts, s.schedule().Backoff), "1 1 10s")
 		},
 		"returns once its context has ended and its attempts have returned": func(base setup) {
-			s := base.shop(finishAfter(time.Millisecond))
+			s := base.shop(finishAfter(time.Millisecond), func(c *core.Config) { c.Lease, c.TxTimeout = 1500*time.Millisecond, 0 })
 			s.leaveOwed("k", "tea")
 			entered, returned := make(chan struct{}), new(atomic.Bool)
 			s.inCharge = func(ctx context.Context, _ string) error {
@@ -170,15 +181,16 @@ func TestFinishKeepsToTheDefaultTimes(t *testing.T) {
 		}
 		s.fails(errWork, "k", s.buying("tea"))
 		stop := s.finishing()
-		time.Sleep(20 * time.Hour)
+		time.Sleep(5*time.Hour + time.Minute + time.Second)
 		stop()
 		equal(t, "parked", s.owes("tea").Parked, true)
 		var waits []time.Duration
 		for i := range 8 {
-			waits = append(waits, (starts[i+1] - starts[i] - time.Minute).Truncate(time.Second))
+			waits = append(waits, starts[i+1]-starts[i]-time.Minute)
 		}
-		equal(t, "the waits", fmt.Sprint(waits), "[10s 20s 40s 1m20s 2m40s 5m20s 10m0s 10m0s]")
-		if last := starts[len(starts)-1]; last > 20*time.Hour || last < 20*time.Hour-12*time.Minute {
+		const first = 10 * time.Second
+		areAbout(t, waits, first, 2*first, 4*first, 8*first, 16*first, 32*first, 10*time.Minute, 10*time.Minute)
+		if last := starts[len(starts)-1]; last > 5*time.Hour || last < 5*time.Hour-14*time.Minute {
 			t.Errorf("the last attempt started after %v", last)
 		}
 	})

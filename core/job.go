@@ -57,8 +57,11 @@ type job struct {
 // a final "no", such as a declined card, as a result.
 //
 // Only the input reaches a later attempt: put the account in it, not in the
-// context. To change a job's steps, give it a new name, and keep the old job until
-// none of that name is left.
+// context. To change a job, keep its name, put a version in its input, and branch on
+// that. A step may be added at the end; work that meets any other change is parked.
+//
+// Each attempt's context ends after [Config.JobTimeout]. fn can wrap its error in
+// [Park] or [RetryAfter].
 func NewJob[I, O any](engine *Engine, name string, fn func(ctx context.Context, input I) (O, error)) *Job[I, O] {
 	switch {
 	case engine == nil || fn == nil:
@@ -92,12 +95,13 @@ func NewJob[I, O any](engine *Engine, name string, fn func(ctx context.Context, 
 // status 400 up is stored. A Run that fails before any step leaves nothing behind.
 //
 // Put all that the request does into its one job. A job outlasts its caller's key,
-// so a very late retry repeats whatever comes before Run, and nothing finishes what
+// so a very late retry repeats the code before Run, and nothing finishes what
 // comes after. The caller must be of the job's engine, and not itself a job.
 //
 // In place of a result it can return [ErrRunning] after [Config.Wait],
-// [ErrOutcomeUnknown] for a parked job, [ErrCancelled], [ErrResultGone],
-// [ErrReused] and [ErrUnavailable].
+// [ErrCancelled], [ErrResultGone], [ErrReused] and [ErrUnavailable]. It returns
+// [ErrOutcomeUnknown] if the job is parked, or if the key began another job or plain
+// steps that this attempt has not come to. No response is stored after that.
 func (j *Job[I, O]) Run(ctx context.Context, input I) (O, error) {
 	var zero, result O
 	input, encoded, err := j.encodeInput(input)
@@ -108,7 +112,7 @@ func (j *Job[I, O]) Run(ctx context.Context, input I) (O, error) {
 	stored, err := j.runAsStep(ctx, encoded, func(ctx context.Context, storedInput []byte) (encodedResult []byte, err error) {
 		if !bytes.Equal(storedInput, encoded) {
 			if input, err = j.decodeInput(storedInput); err != nil {
-				return nil, err
+				return nil, workFrom(ctx).attempt.halt(err)
 			}
 		}
 		ran = true
@@ -119,8 +123,8 @@ func (j *Job[I, O]) Run(ctx context.Context, input I) (O, error) {
 		return zero, err
 	}
 	if !ran {
-		if result, err = decode[O](stored); err != nil {
-			return zero, j.wrap(noLongerDecodes("result", err))
+		if result, err = decodeStored[O]("result", stored); err != nil {
+			return zero, workFrom(ctx).attempt.halt(j.wrap(err))
 		}
 	}
 	return result, nil
@@ -175,7 +179,10 @@ func (j *job) queue(ctx context.Context, input []byte) error {
 		ID: id, Fingerprint: e.ring.Fingerprint(noRequest, id.place()),
 		Owner: mathrand.Int64() | 1, Retention: e.config.Policy.Retention,
 	}
-	if err := tx.QueueJob(claim, e.encodeJobSeed(id, payload.NewSeed(), input), Schedule{Left: e.config.FinishWithin}); err != nil {
+	if caller := w.attempt; caller.request == nil { // A Do or a job passes its own on.
+		claim.Retention = caller.claim.Retention
+	}
+	if err := tx.QueueJob(claim, e.encodeJobOpening(id, payload.Opening{Seed: payload.NewSeed()}, input), Schedule{Left: e.config.FinishWithin}); err != nil {
 		return err
 	}
 	AfterCommit(ctx, func(context.Context) {
@@ -214,8 +221,9 @@ type UnfinishedJob[I any] struct {
 	// ID is what [Admin.Retry] and [Admin.Cancel] take.
 	ID    ID
 	Input I
-	// Parked says that it waits for a person.
+	// Parked says that it waits for a person, and Reason says why.
 	Parked bool
+	Reason string
 	// No attempt starts after Deadline.
 	Started, Deadline time.Time
 	Attempts          int
@@ -247,7 +255,15 @@ func (j *Job[I, O]) describe(record JobRecord) (UnfinishedJob[I], error) {
 		ID: record.ID, Parked: schedule.Parked, Attempts: schedule.Attempts,
 		Started: now.Add(-schedule.Age), Deadline: now.Add(schedule.Left),
 	}
-	_, input, err := j.engine.decodeJobSeed(record.ID, record.Fingerprint, record.Seed)
+	if schedule.Parked { // A reason that cannot be read must not hide the input.
+		reason, _ := j.engine.ring.Open([]byte(schedule.Reason), payload.Reason, false, record.ID.place(), []byte(payload.ReasonBinding))
+		described.Reason = string(reason)
+	}
+	opening, err := payload.DecodeOpening(record.Seed, record.ID.place())
+	if err != nil {
+		return described, j.wrap(err)
+	}
+	input, err := j.engine.openJobInput(record.ID, record.Fingerprint, opening)
 	if err != nil {
 		return described, j.wrap(err)
 	}
@@ -264,11 +280,8 @@ func (j *Job[I, O]) encodeInput(input I) (decoded I, encoded []byte, err error) 
 }
 
 func (j *Job[I, O]) decodeInput(stored []byte) (I, error) {
-	input, err := decode[I](stored)
-	if err != nil {
-		return input, j.wrap(noLongerDecodes("input", err))
-	}
-	return input, nil
+	input, err := decodeStored[I]("input", stored)
+	return input, j.wrap(err)
 }
 
 func (e *Engine) checkKeepsJobs() error {

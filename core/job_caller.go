@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"time"
+	"slices"
 
 	"github.com/idemkit/idemkit/internal/payload"
 	"github.com/idemkit/idemkit/internal/testhook"
@@ -14,9 +14,8 @@ import (
 
 // This file is [Job.Run] from its caller's side.
 //
-// A job has a record of its own, whose key is its name and its caller's key. So
-// the caller need store nothing to find it again, and a request that succeeds pays
-// for no step of its own.
+// A job has a record of its own, whose key is its name and its caller's key. So a
+// retry finds the job even if the caller's record has expired.
 
 // jobNote is what an attempt has learned of a job that it runs.
 type jobNote struct {
@@ -25,7 +24,9 @@ type jobNote struct {
 	exists bool
 	// mayBeOwed is cleared once Run knows that nothing is left to do.
 	mayBeOwed bool
-	result    []byte
+	// running is set until Run returns, since the handler may answer without waiting for it.
+	running bool
+	result  []byte
 }
 
 // noRequest is the fingerprint of a job that was queued, or run by a request with no key.
@@ -52,18 +53,28 @@ func (j *job) runAsStep(ctx context.Context, input []byte, fn jobFunc) (result [
 	case caller.engine != j.engine:
 		return nil, j.wrap(errRunOtherEngine)
 	}
+	stopsAfter := testhook.ReachStep(caller.detached, j.name)
 	b, note, err := caller.findJob(j.name)
 	if err != nil {
 		return nil, j.wrap(err)
 	}
 	note.mayBeOwed = len(note.result) == 0
-	caller.steps.setNote(j.name, note) // The handler may answer without waiting for Run.
+	note.running = true
+	caller.steps.setNote(j.name, note)
+	defer func() {
+		note.running = false
+		caller.steps.setNote(j.name, note)
+	}()
 	if note.mayBeOwed {
-		defer func() { caller.steps.setNote(j.name, note) }()
-		err = j.runOrReplay(j.newAttempt(ctx, input, fn), b, &note)
+		a := j.newAttempt(ctx, input, fn)
+		a.steps.journal.snapshot = caller.steps.snapshot()
+		err = j.runOrReplay(a, b, &note)
+		if a.haltError() != nil || errors.Is(err, errParked) {
+			return nil, caller.halt(err)
+		}
 	}
 	switch {
-	case errors.Is(err, testhook.ErrStopped), err == nil && testhook.StopsAfter(caller.detached, j.name):
+	case errors.Is(err, testhook.ErrStopped), err == nil && stopsAfter:
 		return nil, j.wrap(caller.stop())
 	case err != nil:
 		return nil, err
@@ -74,22 +85,32 @@ func (j *job) runAsStep(ctx context.Context, input []byte, fn jobFunc) (result [
 }
 
 // findJob returns the bid for the record of a's job of this name, and what earlier
-// attempts have noted of it.
+// attempts have noted of it. For a key it also writes the job into the journal.
 func (a *attempt) findJob(name string) (b bid, note jobNote, err error) {
-	b = bid{id: a.claim.ID, fingerprint: a.fingerprint, kind: payload.Result}
+	b = bid{id: a.claim.ID, fingerprint: a.fingerprint, retention: a.claim.Retention, kind: payload.Result}
 	if !a.keyed {
-		b.id.Key, b.fingerprint = a.steps.seed.Key(payload.SeedName), noRequest // random, and the same for each Run
-		if b.id.Scope, err = a.scope(); err != nil {
-			return b, note, err
-		}
+		b.id.Key, b.fingerprint = a.steps.seed().Key(payload.SeedName), noRequest // random, and the same for each Run
+		b.id.Key = payload.JobKey(name, b.id.Key)
+		b.id.Scope, err = a.scope()
+		return b, jobNote{id: b.id}, err
 	}
 	b.id.Key = payload.JobKey(name, b.id.Key)
 	note.id = b.id
-	if a.keyed {
-		note.result, err = a.loadStep(name, payload.JobNote, []byte(b.id.Key))
-		note.exists = note.result != nil
+	if err := a.reach(landmark{payload.RanJob, name}, false); err != nil {
+		return b, note, err
 	}
+	if a.claim.Replaces != 0 {
+		note.result, err = a.loadStep(name, payload.JobNote, []byte(b.id.Key))
+	}
+	found := a.steps.snapshot().find(b.id)
+	note.exists = note.result != nil || a.steps.notes()[name].exists || found.Owed || found.State == Done
 	return b, note, err
+}
+
+func (s *steps) snapshot() *Snapshot {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.journal.snapshot
 }
 
 // scope returns the hash of a's caller, under which a purge finds that caller's
@@ -118,19 +139,22 @@ func (j *job) runOrReplay(a *attempt, b bid, note *jobNote) (err error) {
 	case verdictGone, verdictCancelled:
 		note.exists, note.mayBeOwed = true, false
 		return j.wrap(a.refuseCall(v))
+	case verdictReused: // The job is another request's, which this key must not keep from coming back.
+		note.exists = false
+		return j.wrap(a.refuseCall(v))
 	default:
 		return j.wrap(a.refuseCall(v))
 	}
 
-	defer a.abort(false)
+	defer a.abort(failed)
 	if a.claim.Replaces != 0 {
-		if err := a.resumeJob(byCaller); err != nil {
+		if err := a.resumeJob(nil); err != nil {
 			note.exists = note.exists || a.job.owed()
 			return j.wrap(err)
 		}
 	}
 	if note.exists && !a.job.owed() { // Retries have kept the caller's record for longer than the job's.
-		a.withdraw()
+		a.dropClaim()
 		note.mayBeOwed = false
 		return j.wrap(fmt.Errorf("%w: %w", a.refuseCall(verdictGone), errJobExpired))
 	}
@@ -149,7 +173,6 @@ func (s *steps) setNote(name string, note jobNote) {
 	if s.jobs == nil {
 		s.jobs = map[string]jobNote{}
 	}
-	note.exists = note.exists || s.jobs[name].exists
 	s.jobs[name] = note
 }
 
@@ -159,9 +182,9 @@ func (s *steps) notes() map[string]jobNote {
 	return maps.Clone(s.jobs)
 }
 
-// saveJobNotes is for an attempt that leaves its key abandoned. Each retry keeps
-// the key for longer, so it may outlast a job's record. With the note, Run then
-// knows not to start that job again, and has its result if the first note has.
+// saveJobNotes records under an abandoned key that its jobs ran, with the results that
+// it has. Each retry keeps the key for longer, so the key may outlast a job's record,
+// and a late retry must not run that job again.
 func (a *attempt) saveJobNotes() {
 	for name, note := range a.steps.notes() {
 		if !note.exists {
@@ -171,7 +194,7 @@ func (a *attempt) saveJobNotes() {
 			note.result = nil // It was discarded.
 		}
 		stored := a.engine.seal(a.claim.ID, payload.JobNote, note.result, []byte(note.id.Key))
-		if err := a.engine.stepStore.SaveStep(a.detached, a.claim, name, stored); !isFinal(err) {
+		if err := a.saveAmongSteps(name, stored); !isFinal(err) {
 			a.engine.outage("a key could not note the job that it ran", fixTheCause, a.claim.ID, err)
 		}
 	}
@@ -191,20 +214,16 @@ func (a *attempt) mayOweJob() bool {
 // that this one has not reached. That can be so for a new record too: a job that
 // is owed outlasts the record of its caller.
 func (a *attempt) missedJob() bool {
-	if a.engine.jobStore == nil || !a.engine.jobs.inUse.Load() {
+	if !a.engine.jobs.inUse.Load() && a.claim.Replaces == 0 {
 		return false
 	}
-	defer a.timeStore(time.Now())
-	records, err := a.engine.jobStore.JobsOf(a.detached, a.claim.ID)
-	if err != nil {
+	a.steps.mu.Lock()
+	defer a.steps.mu.Unlock()
+	if err := a.loadSnapshot(); err != nil {
 		a.engine.outage("the jobs of a key could not be read, so its failed response is not stored", fixTheCause, a.claim.ID, err)
 		return true
 	}
-	notes := a.steps.notes()
-	for _, record := range records {
-		if _, reached := notes[record.ID.Job()]; !reached {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(a.steps.journal.snapshot.jobs(), func(job Found) bool {
+		return !a.steps.journal.reached[landmark{payload.RanJob, job.ID.Job()}]
+	})
 }

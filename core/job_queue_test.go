@@ -126,7 +126,7 @@ func TestQueue(t *testing.T) {
 	})
 }
 
-func second(_ string, err error) error { return err }
+func second[T any](_ T, err error) error { return err }
 
 // queuingStore gives memstore transactions that can only queue, so that a test can use a fake clock.
 type queuingStore struct{ *memstore.Store }

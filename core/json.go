@@ -26,11 +26,12 @@ func roundTrip[T any](what string, value T, limit int64) (decoded T, encoded []b
 	if decoded, err = decode[T](encoded); err != nil {
 		return decoded, nil, fmt.Errorf("the %s does not decode from its own JSON: %w", what, err)
 	}
+	// A MarshalJSON method may write members that nothing reads. They are not stored, or
+	// a later attempt would take them for lost.
+	if _, lost := lostMember(encoded, decoded); lost {
+		encoded, _ = json.Marshal(&decoded) // lostMember has just done the same
+	}
 	return decoded, encoded, nil
-}
-
-func noLongerDecodes(what string, cause error) error {
-	return fmt.Errorf("its stored %s no longer decodes; keep its type able to read what it wrote: %w", what, cause)
 }
 
 // decode is [json.Unmarshal], except where that would put an integer into an

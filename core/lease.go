@@ -94,13 +94,13 @@ func (l *lease) free(ctx context.Context) {
 }
 
 // abandon ends the lease and keeps the record.
-func (l *lease) abandon(ctx context.Context) {
+func (l *lease) abandon(ctx context.Context, recovery Recovery) {
 	// A renewal that is under way must not land after this one.
 	l.renewing.Lock()
 	l.ended.Store(true)
 	l.renewing.Unlock()
 	claim := *l.claim
-	claim.Lease = 0
+	claim.Lease, claim.Recovery = 0, recovery
 	l.giveUp(ctx, func(ctx context.Context, _ []byte) error { return l.engine.config.Store.Renew(ctx, claim) })
 }
 

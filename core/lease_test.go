@@ -198,7 +198,7 @@ func TestLease(t *testing.T) {
 			r.abandon()
 			r.logged("store was closed")
 			r.fallsQuiet()
-			r.retry(core.TakenOver)
+			r.retry(core.Refused)
 		},
 		"a failed free is retried": func(r *rig) {
 			r.freeFails.Store(&errDisk)
@@ -211,6 +211,7 @@ func TestLease(t *testing.T) {
 		},
 		"a rerun that is not stored leaves the key abandoned": func(r *rig) {
 			r.abandon()
+			r.engine = newEngine(r.t, core.Config{Store: r, RerunAbandoned: true})
 			r.during(500, func() { time.Sleep(leaseTime / 3) }).is(r.t, core.Freed)
 			r.fallsQuiet()
 			sent{body: "another"}.to(r.engine).is(r.t, core.Reused)

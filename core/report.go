@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/idemkit/idemkit/internal/payload"
+	"github.com/idemkit/idemkit/internal/testhook"
 )
 
 // This file is what an engine tells the operator: log lines, and each attempt's event.
@@ -23,6 +25,17 @@ func (a *attempt) end() {
 	a.ended.Store(true)
 	if observe := a.engine.config.Observe; observe != nil && a.event.Outcome != "" {
 		observe(&a.work, a.event)
+	}
+	a.checkTestStopped()
+}
+
+// checkTestStopped fails a user's test that asked to stop after a step which its code
+// never reached. The error is also kept, since recovery middleware may swallow the panic.
+func (a *attempt) checkTestStopped() {
+	ran := slices.Contains([]Outcome{"", Ran, TakenOver, Freed}, a.event.Outcome)
+	if err := testhook.MissedStop(a.detached); err != nil && ran && a.outer == nil && a.job == nil {
+		a.engine.missedStop.Store(new(err))
+		panic(err)
 	}
 }
 

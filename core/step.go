@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -19,7 +18,7 @@ const (
 )
 
 var (
-	errStepName   = fmt.Errorf("give it a name of 1 to %d characters", maxStepName)
+	errStepName   = fmt.Errorf("give it a name of 1 to %d characters, which does not start with %q", maxStepName, payload.EntryPrefix)
 	errStepCount  = fmt.Errorf("an attempt has at most %d steps: do more in each, or give each item a core.Do", maxSteps)
 	errStepUsed   = errors.New("this attempt has used the name already: give each step a name of its own, such as one with its item's id")
 	errStepNested = errors.New("it is inside another step: call it before or after that one")
@@ -44,6 +43,10 @@ var (
 // there may be 1,000. One that failed may be called again under its name, and gets
 // the same key. Steps may run side by side, but not inside one another nor
 // once the request's own transaction is open.
+//
+// Step returns [ErrOutcomeUnknown], and does not call fn, where that could repeat an
+// effect: the code has changed since an earlier attempt, or the step was cut short
+// longer ago than [Config.FinishWithin]. The attempt then stores no result.
 func Step[T any](ctx context.Context, name string, fn func(ctx context.Context, key string) (T, error)) (T, error) {
 	var zero T
 	a, err := admitStep(ctx, name)
@@ -52,18 +55,16 @@ func Step[T any](ctx context.Context, name string, fn func(ctx context.Context, 
 	}
 	finished := false
 	defer func() { a.leaveStep(name, finished) }()
-	var stored []byte
-	if err = a.saveSeed(); err == nil && a.keyed {
-		stored, err = a.loadStep(name, payload.Step, a.steps.seed.StepBinding(name))
-	}
+	stopsAfter := testhook.ReachStep(a.detached, name)
+	stored, err := a.enterStep(name)
 	if err != nil {
 		return zero, stepError(name, err)
 	}
 	if stored != nil {
 		finished = true
-		result, err := decode[T](stored)
+		result, err := decodeStored[T]("result", stored)
 		if err != nil {
-			return zero, stepError(name, noLongerDecodes("result", err))
+			return zero, a.halt(stepError(name, err))
 		}
 		return result, nil
 	}
@@ -71,8 +72,9 @@ func Step[T any](ctx context.Context, name string, fn func(ctx context.Context, 
 	step := &work{Context: ctx, attempt: a, outer: &a.work}
 	defer func() { _ = step.tx.rollBack() }()
 	var result T
-	step.runApp(func() { result, err = fn(step, a.steps.seed.Key(name)) })
+	step.runApp(func() { result, err = fn(step, a.steps.seed().Key(name)) })
 	if err != nil {
+		a.heedPark(err)
 		return zero, err
 	}
 	// The transaction is still open here, because a MarshalJSON method may read through it.
@@ -86,7 +88,7 @@ func Step[T any](ctx context.Context, name string, fn func(ctx context.Context, 
 	}
 	finished = true
 	testhook.Reach(testhook.AfterStep)
-	if testhook.StopsAfter(a.detached, name) {
+	if stopsAfter {
 		return zero, stepError(name, a.stop())
 	}
 	step.tx.runAfterCommit()
@@ -104,13 +106,13 @@ type steps struct {
 	// jobs has those of them that are a [Job.Run].
 	jobs   map[string]jobNote
 	closed error // why no more may start
-	// seed is fixed once seeded is set, which means that a step has begun: in
-	// this attempt or an earlier one.
-	seed   payload.StepSeed
-	seeded bool
-	// notOpened is why a stored result could not be read. The attempt then cannot commit.
-	notOpened atomic.Pointer[error]
+	// journal is empty for an attempt with no key, but for its seed.
+	journal journal
 }
+
+// seed is for an attempt that has entered a step, and from then on never changes. It
+// takes no lock: a step's commit must not wait for another step, which waits for its writer.
+func (s *steps) seed() payload.StepSeed { return s.journal.opening.Seed }
 
 // admitStep takes the name for a step or a [Job.Run], and returns the attempt that
 // ctx belongs to. Unless it fails, the caller must call leaveStep.
@@ -121,7 +123,7 @@ func admitStep(ctx context.Context, name string) (*attempt, error) {
 		return nil, ErrNoRequest
 	case w.isStep():
 		return nil, errStepNested
-	case name == "" || utf8.RuneCountInString(name) > maxStepName:
+	case name == "" || utf8.RuneCountInString(name) > maxStepName || payload.IsEntryName(name):
 		return nil, errStepName
 	case hasBegun(w.tx.holdOff()):
 		return nil, errStepInTx
@@ -148,10 +150,9 @@ func (a *attempt) takeName(name string) error {
 		return fmt.Errorf("%T: %w", a.engine.config.Store, errNoStepStore)
 	}
 	if s.names == nil {
-		// A save that fails may yet have landed, so every try sends the same seed.
 		s.names = map[string]bool{}
-		if !s.seeded {
-			s.seed = payload.NewSeed()
+		if !a.keyed {
+			s.journal.opening = &payload.Opening{Seed: payload.NewSeed()}
 		}
 	}
 	s.names[name] = true
@@ -168,48 +169,21 @@ func (a *attempt) leaveStep(name string, finished bool) {
 	}
 }
 
-// saveSeed sees that the seed is on disk. It holds the lock meanwhile, so an abort
-// either knows that a step has begun, or keeps it from beginning.
-func (a *attempt) saveSeed() (err error) {
-	s := &a.steps
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch {
-	case s.closed != nil:
-		return s.closed
-	case s.seeded:
-		return nil
-	case !a.keyed:
-	case a.job != nil:
-		err = a.owe()
-	default:
-		defer a.timeStore(time.Now())
-		err = a.engine.stepStore.SaveStep(a.detached, a.claim, payload.SeedName, payload.Opening{Seed: s.seed}.Encode(a.claim.ID.place()))
+// enterStep returns the step's stored result, or nil if its function may be called.
+// Either way the store has confirmed that the attempt still holds its key.
+func (a *attempt) enterStep(name string) (result []byte, err error) {
+	if !a.keyed {
+		return nil, nil
 	}
-	if err != nil {
-		return storeError(err)
+	if a.steps.mayHaveResult(name) {
+		if result, err = a.loadStep(name, payload.Step, a.steps.seed().StepBinding(name)); err != nil {
+			return nil, err
+		}
 	}
-	s.seeded = true
-	return nil
+	return result, a.reach(landmark{payload.BeganStep, name}, result != nil)
 }
 
-// loadSeed learns whether an earlier attempt began a step.
-func (a *attempt) loadSeed() (err error) {
-	if a.engine.stepStore == nil {
-		return nil
-	}
-	defer a.timeStore(time.Now())
-	stored, err := a.engine.stepStore.LoadStep(a.detached, a.claim, payload.SeedName)
-	if stored != nil && err == nil {
-		var opening payload.Opening
-		opening, err = payload.DecodeOpening(stored, a.claim.ID.place())
-		a.steps.seed, a.steps.seeded = opening.Seed, true
-	}
-	return err
-}
-
-// loadStep returns an earlier attempt's result, or nil. It also fails for an
-// owner that has lost its claim, which is why even a first attempt asks.
+// loadStep returns what is stored under a step's name, or nil.
 func (a *attempt) loadStep(name string, kind payload.Kind, binding []byte) ([]byte, error) {
 	defer a.timeStore(time.Now())
 	stored, err := a.engine.stepStore.LoadStep(a.detached, a.claim, name)
@@ -221,17 +195,9 @@ func (a *attempt) loadStep(name string, kind payload.Kind, binding []byte) ([]by
 	result, err := a.open(stored, kind, a.claim.Fingerprint, binding)
 	if err != nil {
 		a.engine.unreadable(a.claim.ID, err)
-		a.steps.notOpened.Store(&err)
-		return nil, storeError(err)
+		return nil, a.halt(storeError(err))
 	}
 	return result, nil
-}
-
-func (s *steps) unreadable() error {
-	if err := s.notOpened.Load(); err != nil {
-		return *err
-	}
-	return nil
 }
 
 // began reports whether a step or a job of this key has begun, as far as the attempt knows.
@@ -239,11 +205,11 @@ func (s *steps) began() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, note := range s.jobs {
-		if note.exists {
+		if note.exists || note.running {
 			return true
 		}
 	}
-	return s.seeded
+	return s.journal.opened
 }
 
 // progress reports whether a step of the key's own has begun, in this attempt or
@@ -251,7 +217,7 @@ func (s *steps) began() bool {
 func (s *steps) progress() (halfDone, reached bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.seeded, len(s.names) > 0
+	return s.journal.opened, len(s.names) > 0
 }
 
 // stop ends the attempt as a user's test has asked.

@@ -20,6 +20,9 @@ var ErrStopped = testhook.ErrStopped
 // The next attempt with the same key resumes at once.
 //
 // A step inside a [core.Job] stops both the job and its caller, and the job is owed.
+//
+// If the request or Do runs to its end and no step or job has that name, it panics, and
+// the next [Finish] returns an error. So a misspelt name cannot pass for a test.
 func StopAfter(ctx context.Context, name string) context.Context {
 	return testhook.StopAfter(ctx, name)
 }
