@@ -10,18 +10,22 @@ import (
 
 // AfterCommit runs fn once the atomic request, step, [Do] or job that ctx belongs
 // to has succeeded and its writes have committed. It never runs after a rollback,
-// a [Discard] or a status from 400 up, nor for a replay. With any other context,
-// or one from [Outside], fn runs at once. It knows nothing of the app's own
+// a [Discard] or a status from 400 up, nor for a replay. A context that belongs
+// to none finds its work by the goroutine, as a statement of JoinedDB does. Anywhere
+// else, and under [Outside], fn runs at once. It knows nothing of the app's own
 // BeginTx, so call it once that has committed.
 //
 // The functions run in order, before the response is sent or the call returns.
-// Each gets a context with the values of its ctx, whose statements use the pool.
+// Each gets a context with the values of its ctx, and its statements use the pool.
 // A panic in one is logged, and undoes nothing.
 //
 // They are held in memory, so a crash can lose them: use this to wake a worker or
 // clear a cache. For what must happen, queue a job.
 func AfterCommit(ctx context.Context, fn func(ctx context.Context)) {
 	w, logger := workFrom(ctx), slog.Default()
+	if running, ok := txctx.OnGoroutine().(*work); ok && w == nil && running.IsWriting() {
+		w = running
+	}
 	if w != nil {
 		logger = w.attempt.engine.config.Logger
 	}
@@ -32,7 +36,7 @@ func AfterCommit(ctx context.Context, fn func(ctx context.Context)) {
 					"panic", cause, "stack", string(debug.Stack()))
 			}
 		}()
-		fn(Outside(context.WithoutCancel(ctx)))
+		txctx.RunAs(nil, func() { fn(Outside(context.WithoutCancel(ctx))) })
 	}
 	if w == nil || !w.isAtomic() || txctx.IsOutside(ctx) || !w.tx.addAfterCommit(run) {
 		run()

@@ -50,8 +50,8 @@ var (
 	// ErrTxTimeout comes from each statement of a transaction that has outlasted
 	// [Config.TxTimeout], and from its commit. The transaction has rolled back.
 	ErrTxTimeout = errors.New("idemkit: the request's transaction outlasted Config.TxTimeout and was rolled back; " +
-		"make slow calls before core.Tx or the first write, and pass the request's context to every write: " +
-		"one with no context cannot join the transaction, and may be waiting for it")
+		"make slow calls before core.Tx or the first write, and pass the request's context to each goroutine " +
+		"that it starts: there a write with no context cannot join the transaction, and may be waiting for it")
 	// ErrCommitRejected marks a commit that the database refused because of the app's
 	// own writes, so that the same writes would be refused again.
 	ErrCommitRejected = errors.New("a deferred constraint failed at the commit")
@@ -83,7 +83,8 @@ func Tx(ctx context.Context) (DBTX, error) {
 }
 
 // Outside returns a context whose statements on a store's JoinedDB do not join
-// the transaction, and so commit whatever becomes of the request.
+// the transaction, and so commit whatever becomes of the request. ctx may be any
+// context, such as [context.Background].
 func Outside(ctx context.Context) context.Context { return txctx.Outside(ctx) }
 
 // handle hides Commit and Rollback from the handler, and outlives them safely.

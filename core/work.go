@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"database/sql"
+	"net/http"
 	"time"
 
 	"github.com/idemkit/idemkit/internal/txctx"
@@ -15,6 +16,8 @@ type work struct {
 	attempt *attempt
 	outer   *work // what it runs inside, if anything; for a step, its attempt's work
 	tx      transaction
+	// safeMethod marks the attempt of a GET, HEAD or OPTIONS.
+	safeMethod bool
 	// heldOff is the outer work whose transactions this one keeps from beginning.
 	heldOff []*work
 }
@@ -35,15 +38,22 @@ func (a *attempt) enter(ctx context.Context, e *Engine) {
 	}
 }
 
-// runApp calls the app's code for this work. In atomic mode it does so under the
-// frame by which JoinedDB knows to warn of a statement with no context.
+// runApp calls the app's code for this work, and lets JoinedDB find the work by its
+// goroutine. Work that is not atomic has only to hide any work around it.
 func (w *work) runApp(fn func()) {
-	if w.isAtomic() {
-		txctx.RunAtomic(fn)
-	} else {
+	if !w.isAtomic() && txctx.OnGoroutine() == nil {
 		fn()
+		return
 	}
+	if r := w.attempt.request; r != nil && !w.isStep() {
+		method := r.x.Method()
+		w.safeMethod = method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions
+	}
+	txctx.RunAs(w, fn)
 }
+
+// IsWriting implements [txctx.Work].
+func (w *work) IsWriting() bool { return !w.attempt.safeMethod }
 
 func (w *work) isAtomic() bool { return w.attempt.engine.atomicStore != nil }
 
@@ -80,6 +90,9 @@ func (w *work) MayJoin(db *sql.DB) bool {
 
 // Begin implements [txctx.Work].
 func (w *work) Begin(ctx context.Context) error {
+	if workFrom(ctx) != w { // The statement has found w by its goroutine, and the store looks in ctx.
+		ctx = context.WithValue(ctx, txctx.Key, w) //nolint:staticcheck // See txctx.Key.
+	}
 	_, err := w.tx.begin(ctx, w.attempt)
 	return err
 }

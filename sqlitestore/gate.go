@@ -17,8 +17,8 @@ var (
 	errInsideTransaction = errors.New("sqlitestore: the transaction of the enclosing request, step or Do is open, " +
 		"and SQLite has one writer: call core.Do, or serve the inner request, before core.Tx or the first joined write")
 	errNoTurn = errors.New("sqlitestore: a write gave up waiting for an open transaction, perhaps that of its own request, " +
-		"as a write with no context does, or one under core.Outside after a joined write: " +
-		"pass the request's context to core.Tx, JoinedDB() or the *sql.Tx that is open")
+		"as one with no context does on a goroutine that the handler started: " +
+		"pass the request's context to JoinedDB(), or write through the *sql.Tx that is open")
 	errHeldByApp   = fmt.Errorf("a transaction or statement of DB() has held the write lock for %v", lockWait)
 	errHeldOutside = fmt.Errorf("another program has held the file's write lock for %v", lockWait)
 )
@@ -70,8 +70,8 @@ func (g *gate) tryEnter() bool {
 	}
 }
 
-// heldFor reports whether the turn is lent to the request, step or Do that ctx
-// is inside. Waiting for the turn with such a context could never end.
+// heldFor reports whether the turn is lent to the request, step or Do that ctx,
+// or the calling goroutine, is inside. A wait for the turn could then never end.
 func (g *gate) heldFor(ctx context.Context) bool {
 	s := g.lentTo.Load()
 	return s != nil && s.Serves(ctx)

@@ -36,6 +36,8 @@ type Query struct {
 	// ChangesConnection says that the query leaves something on its connection
 	// that outlasts a transaction, such as a setting or a temporary table.
 	ChangesConnection bool
+	// Savepoints are the statements that name one.
+	Savepoints []Savepoint
 
 	// Pragmas are those of SQLite's that set something on the connection.
 	Pragmas []Pragma
@@ -47,6 +49,12 @@ type Query struct {
 	Lock     Lock
 	// Calls are the names that PostgreSQL may take for functions.
 	Calls []string
+}
+
+// Savepoint is a statement that names one. Both fields are in lower case.
+type Savepoint struct {
+	// Verb is "savepoint", "release" or "rollback".
+	Verb, Name string
 }
 
 // Pragma is one that is given a value. Both are in lower case.
@@ -99,14 +107,19 @@ func (q *Query) addCommon(s statement) {
 			}
 		}
 	case "savepoint", "release":
-		q.raise(MovesSavepoint)
+		q.addSavepoint(s, MovesSavepoint)
 	case "begin", "start", "commit", "end", "abort":
 		q.raise(Controls)
 	case "rollback":
 		if s.is(1, "to") || s.is(1, "work", "transaction") && s.is(2, "to") {
-			q.raise(RollsBackTo)
+			q.addSavepoint(s, RollsBackTo)
 		} else {
 			q.raise(Controls)
 		}
 	}
+}
+
+func (q *Query) addSavepoint(s statement, effect Effect) {
+	q.raise(effect)
+	q.Savepoints = append(q.Savepoints, Savepoint{s.word(0), lowerASCII(s.text(len(s) - 1))})
 }

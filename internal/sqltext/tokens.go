@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 type language uint8
@@ -91,9 +93,10 @@ var dollarQuote = regexp.MustCompile(`^\$([\pL_][\pL\d_]*)?\$`)
 // cutToken takes the first token off s, which is not empty. A quote or a comment
 // that is never closed runs to the end.
 func (l language) cutToken(s string) (t token, rest string) {
-	switch c := s[0]; {
-	case c <= ' ':
-		return token{}, s[1:]
+	switch c, size := utf8.DecodeRuneInString(s); {
+	// SQLite skips a byte-order mark, and its drivers trim any Unicode space before a statement.
+	case c <= ' ', c == '\ufeff', unicode.IsSpace(c):
+		return token{}, s[size:]
 	case strings.HasPrefix(s, "--"):
 		if end := strings.IndexFunc(s, func(r rune) bool { return r == '\n' || r == '\r' && l == postgres }); end >= 0 {
 			return token{}, s[end:]

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -152,6 +153,13 @@ func (a app) coreTx(ctx context.Context) core.DBTX {
 	tx, err := core.Tx(ctx)
 	testdb.Must(a.t, err)
 	return tx
+}
+
+// elsewhere runs fn on a goroutine of its own, and waits for it.
+func elsewhere(fn func()) {
+	var started sync.WaitGroup
+	started.Go(fn)
+	started.Wait()
 }
 
 // begun reports whether the request's transaction is open.

@@ -48,7 +48,7 @@ func (c *conn) QueryContext(ctx context.Context, query string, args []driver.Nam
 	return out.rows, nil
 }
 
-// run sends a statement to where its context belongs.
+// run sends a statement to where it belongs.
 func (c *conn) run(ctx context.Context, st Statement) (output, error) {
 	st.Text = c.Dialect.Read(st.SQL)
 	if c.tx != nil {
@@ -71,7 +71,6 @@ func (c *conn) run(ctx context.Context, st Statement) (output, error) {
 		return output{}, errLockAmongRows
 	// Until a request writes, its reads use the pool and hold up nobody. So does a pragma that changes nothing.
 	case effect == sqltext.StaysOnPool, at.session == nil && (effect < sqltext.Joins || len(st.Text.Pragmas) > 0):
-		c.usedByRequest = true
 		if out, err := c.readOnPool(ctx, st, true); !refusedWrite(err) {
 			return out, err
 		}
@@ -124,7 +123,6 @@ func (c *conn) beginTx(ctx context.Context, options sql.TxOptions) (transaction,
 	}
 	if at.work != nil {
 		if options.ReadOnly && at.session == nil {
-			c.usedByRequest = true
 			return c.beginOnPool(ctx, options, func(string) error { return ErrWouldWrite })
 		}
 		at, err = c.join(ctx, at)

@@ -3,7 +3,6 @@ package sqltx_test
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"net/http"
 	"testing"
@@ -222,7 +221,7 @@ func TestASettingThatIsResetWithNoContextEndsAllTheSame(t *testing.T) {
 	a.answer(http.StatusCreated, func(ctx context.Context) {
 		a.exec(ctx, a.db, `SET search_path = tenant`)
 		a.insert(ctx, a.db, 1)
-		a.exec(context.Background(), a.db, `RESET search_path`)
+		elsewhere(func() { a.exec(none, a.db, `RESET search_path`) })
 	})
 	a.readsEverywhere(`SELECT count(*) FROM orders`, "0")
 }
@@ -246,17 +245,11 @@ func TestALocalSettingEndsWithItsTransaction(t *testing.T) {
 
 	testdb.Exec(t, a.db, `CREATE TABLE seats (n integer UNIQUE DEFERRABLE)`)
 	a.answer(http.StatusCreated, func(ctx context.Context) {
-		for _, inside := range []bool{false, true} {
-			end := func() error { return nil }
-			if inside { // whose rollback repeats the setting
-				end = a.begin(ctx, nil).Rollback
-			}
-			tx := a.begin(ctx, nil)
-			a.exec(ctx, tx, `SET LOCAL search_path = tenant`)
-			testdb.Must(t, errors.Join(tx.Commit(), end()))
-			_, err := a.db.ExecContext(ctx, `INSERT INTO seats VALUES (1), (1)`)
-			testdb.Names(t, err, "23505")
-		}
+		tx := a.begin(ctx, nil)
+		a.exec(ctx, tx, `SET LOCAL search_path = tenant`)
+		testdb.Must(t, tx.Commit())
+		_, err := a.db.ExecContext(ctx, `INSERT INTO seats VALUES (1), (1)`)
+		testdb.Names(t, err, "23505")
 	})
 }
 

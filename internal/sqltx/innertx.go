@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/internal/sqltext"
+	"github.com/idemkit/idemkit/internal/txctx"
 )
 
 var (
@@ -33,12 +34,14 @@ type InnerTx struct {
 	// restoreSettings is SQL that undoes its SET LOCALs, which would outlast a RELEASE.
 	restoreSettings string
 
-	lastUse time.Time
-	closed  chan struct{} // made by the first to wait for its end
-	// beside is what others have written while it was open; see beside.go.
-	beside []*besideWrite
-	// observed counts those at the front that markObserved has dealt with.
-	observed int
+	goroutine int64 // the one that began it
+	lastUse   time.Time
+	closed    chan struct{}
+	// beside has, for each write that another has made while it was open, that write's
+	// own transaction or nil; see beside.go.
+	beside []*InnerTx
+	// outerSavepoints counts the app's savepoints from before it began.
+	outerSavepoints int
 }
 
 // innerTxs is a session's inner transactions.
@@ -46,6 +49,10 @@ type innerTxs struct {
 	// open is those that have a savepoint, oldest first.
 	open  []*InnerTx
 	names atomic.Int64
+	// savepoints is the app's own, oldest first.
+	savepoints []savepoint
+	// jobs and jobBytes count what the session has queued.
+	jobs, jobBytes int
 	// checking is the time spent on trying PostgreSQL's deferred constraints.
 	checking time.Duration
 	// waited says that a write has sat out an idle one. Nothing waits after that.
@@ -79,7 +86,9 @@ func (s *Session) BeginTx(ctx context.Context, options sql.TxOptions) (_ *InnerT
 	if err := s.setIsolation(options.Isolation); err != nil {
 		return nil, err
 	}
-	t := &InnerTx{s: s, lastUse: time.Now()}
+	t := &InnerTx{
+		s: s, goroutine: txctx.GoroutineID(), lastUse: time.Now(), closed: make(chan struct{}), outerSavepoints: len(s.inner.savepoints),
+	}
 	if options.ReadOnly {
 		return t, nil
 	}
@@ -87,11 +96,9 @@ func (s *Session) BeginTx(ctx context.Context, options sql.TxOptions) (_ *InnerT
 	if len(s.inner.open) > 0 { // These can end in any order, so each needs a name of its own.
 		t.savepoint = s.SavepointName()
 	}
-	command := "SAVEPOINT " + t.savepoint
-	if err := s.command(command); err != nil {
+	if err := s.command("SAVEPOINT " + t.savepoint); err != nil {
 		return nil, err
 	}
-	s.inner.noteBeside(t, &besideWrite{query: command})
 	s.used, s.inner.open = true, append(s.inner.open, t)
 	return t, nil
 }
@@ -130,23 +137,17 @@ func (t *InnerTx) run(ctx context.Context, st Statement) (output, error) {
 		if st.Text.Statements > 1 {
 			return output{}, errSavepointNotAlone
 		}
-		st.SQL = "SELECT 1 WHERE 1 = 0"
+		st.SQL, st.Text.Savepoints = "SELECT 1 WHERE 1 = 0", nil
 	}
 	return t.s.run(ctx, st)
 }
 
 // track comes before each statement of t, and refuses one that a pool's transaction would.
 func (t *InnerTx) track(st Statement) error {
-	switch {
-	case st.Text.Effect == sqltext.RollsBackTo:
+	if st.Text.Effect == sqltext.RollsBackTo {
 		t.failure = nil
-		if len(t.beside) > 0 {
-			t.s.inner.forbidCommit(errBesideUndone)
-		}
-	case t.failure != nil:
+	} else if t.failure != nil {
 		return t.aborted()
-	case st.wantsRows:
-		t.markObserved()
 	}
 	if server := t.s.dialect.Server; server != nil && len(st.Text.Settings) > 0 {
 		restore, err := server.SaveSettings(t.s.limit, t.s.conn, st)
@@ -204,13 +205,10 @@ func (t *InnerTx) release() error {
 	if t == s.inner.open[len(s.inner.open)-1] { // Otherwise RELEASE would take the later savepoints with it.
 		command += "RELEASE " + t.savepoint
 	}
-	if t.restoreSettings != "" { // If its SET LOCAL is repeated, this must be too.
-		s.inner.noteBeside(t, &besideWrite{query: t.restoreSettings})
-	}
 	return s.command(command)
 }
 
-// Rollback undoes the writes of t, and nobody else's.
+// Rollback undoes the writes of t. If it takes another's along, the session cannot commit.
 func (t *InnerTx) Rollback() error {
 	if err := t.s.lock(context.Background()); errors.Is(err, ErrEnded) {
 		return nil // The end of the session has done it.
@@ -225,22 +223,31 @@ func (t *InnerTx) rollBack() error {
 	if !t.HasSavepoint() {
 		return t.s.command(t.restoreSettings)
 	}
-	t.close()
-	t.s.inner.forgetWritesOf(t)
-	err := t.s.command("ROLLBACK TO " + t.savepoint + "; RELEASE " + t.savepoint)
-	for _, write := range t.beside {
-		if err == nil {
-			err = t.s.repeat(write)
-		}
+	inner := &t.s.inner
+	command := "ROLLBACK TO " + t.savepoint + "; RELEASE " + t.savepoint
+	for _, later := range inner.open[slices.Index(inner.open, t)+1:] { // The rollback ends their savepoints too.
+		command += "; SAVEPOINT " + later.savepoint
 	}
-	t.s.inner.forbidCommit(err)
+	t.close()
+	for _, open := range inner.open { // They no longer hold the writes of t.
+		open.beside = slices.DeleteFunc(open.beside, func(of *InnerTx) bool { return of == t })
+	}
+	err := t.s.command(command)
+	if err == nil && len(t.beside) > 0 {
+		err = errBesideUndone
+	}
+	inner.forbidCommit(err)
 	return err
 }
 
 // close takes t off the open list, and wakes those who wait for it.
 func (t *InnerTx) close() {
-	t.s.inner.open = slices.DeleteFunc(t.s.inner.open, func(open *InnerTx) bool { return open == t })
-	if t.closed != nil {
+	inner := &t.s.inner
+	if i := slices.Index(inner.open, t); i >= 0 {
+		if i == len(inner.open)-1 {
+			inner.savepoints = inner.savepoints[:min(t.outerSavepoints, len(inner.savepoints))]
+		}
+		inner.open = slices.Delete(inner.open, i, i+1)
 		close(t.closed)
 	}
 }

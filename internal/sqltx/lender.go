@@ -23,8 +23,6 @@ type Lender struct {
 	// *sql.Row and *sql.Stmt, which only database/sql can make, so a session begins
 	// a sql.Tx here that hands each statement back to it.
 	direct *sql.DB
-	// lent counts the sessions that have their connection.
-	lent   atomic.Int64
 	closed atomic.Bool
 }
 

@@ -21,9 +21,8 @@ const rowsToProveRead = 1000
 // borrowed is a real connection. A conn keeps it until its user is done, so that
 // the statements of a [sql.Conn] share their settings, temporary tables and locks.
 type borrowed struct {
-	real       *sql.Conn
-	statements int
-	traces     Traces
+	real   *sql.Conn
+	traces Traces
 	// tuned says that a pragma has changed it, in a way that no statement's result depends on.
 	tuned         bool
 	usedByRequest bool
@@ -44,10 +43,7 @@ func (c *conn) borrow(ctx context.Context) (err error) {
 
 // note comes before each statement on the real connection.
 func (c *conn) note(ctx context.Context, text sqltext.Query) {
-	c.statements++
-	if work := txctx.From(ctx); work != nil && work.MayJoin(c.db) {
-		c.usedByRequest = true
-	}
+	c.usedByRequest = c.usedByRequest || c.mayJoin(txctx.From(ctx)) || c.mayJoin(txctx.OnGoroutine())
 	if text.Effect == sqltext.StaysOnPool && len(text.Pragmas) > 0 {
 		c.tuned = true
 		return
@@ -65,8 +61,6 @@ func (c *conn) giveBack() {
 			if c.tuned || c.traces.Remain(ctx, c.Dialect, c.real) {
 				Discard(ctx, c.Dialect, c.real)
 			}
-		} else if c.traces.changed && c.statements == 1 {
-			c.warnOfLoneSetting()
 		}
 		_ = c.real.Close() // It fails only for a connection that is closed already.
 	}
@@ -95,22 +89,12 @@ func (c *conn) compile(ctx context.Context, query string) error {
 
 // runPlain runs a statement that joins nothing.
 func (c *conn) runPlain(ctx context.Context, st Statement) (output, error) {
-	if c.warnOfNoContext(ctx, st.Text.Effect >= sqltext.Joins) {
-		c.usedByRequest = true
-	}
 	if c.mustNotWrite(ctx) {
 		out, err := c.readOnPool(ctx, st, false)
 		if refusedWrite(err) {
 			err = errNoContext(st.SQL)
 		}
 		return out, err
-	}
-	// Only the database can tell whether a function writes, and so earns the warning.
-	if st.Text.Effect == sqltext.MayWrite && len(st.Text.Calls) > 0 && missesItsRequest(ctx) {
-		if out, err := c.readOnPool(ctx, st, false); !refusedWrite(err) {
-			return out, err
-		}
-		c.warnOfNoContext(ctx, true)
 	}
 	if err := c.borrow(ctx); err != nil {
 		return output{}, err
@@ -206,15 +190,10 @@ type poolTx struct {
 	conn *conn
 	// refuse, if set, returns the error for a query that writes.
 	refuse func(query string) error
-	// beforeRequest says that no request was running when it began, as in middleware outside ours.
-	beforeRequest bool
 }
 
 // beginPlain begins a transaction that joins nothing.
 func (c *conn) beginPlain(ctx context.Context, options sql.TxOptions) (transaction, error) {
-	if c.warnOfNoContext(ctx, !options.ReadOnly) {
-		c.usedByRequest = true
-	}
 	if c.mustNotWrite(ctx) {
 		return c.beginOnPool(ctx, options, errNoContext)
 	}
@@ -228,14 +207,11 @@ func (c *conn) beginOnPool(ctx context.Context, options sql.TxOptions, refuse fu
 	options.ReadOnly = options.ReadOnly || refuse != nil
 	tx, err := c.real.BeginTx(ctx, &options)
 	c.note(ctx, sqltext.Query{})
-	return poolTx{Tx: tx, conn: c, refuse: refuse, beforeRequest: !c.usedByRequest && txctx.From(ctx) == nil && !txctx.IsOutside(ctx)}, err
+	return poolTx{Tx: tx, conn: c, refuse: refuse}, err
 }
 
 func (t poolTx) run(ctx context.Context, st Statement) (_ output, err error) {
 	c := t.conn
-	if t.beforeRequest && st.Text.Effect == sqltext.Writes && txctx.From(ctx) != nil && !txctx.IsOutside(ctx) {
-		c.warnOfNoContext(context.Background(), true) // It has the request's context, but its transaction has not.
-	}
 	if t.refuse == nil {
 		return c.send(ctx, t.Tx, st, unchanged)
 	}

@@ -194,6 +194,9 @@ func TestRandomProgramsGiveWhatAPoolDoesOrAnError(t *testing.T) {
 			wantHeld := drain()
 			var got *program
 			status := a.post(fmt.Sprint(seed), func(ctx context.Context) int {
+				if seed%2 == 1 {
+					ctx = none
+				}
 				if got = run(ctx, a.db); slices.Contains(got.outcomes, refused) {
 					return http.StatusInternalServerError
 				}

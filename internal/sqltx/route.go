@@ -21,8 +21,7 @@ type Config struct {
 	Pool    *sql.DB
 	Lender  *Lender
 	Dialect *Dialect
-	// Logger receives the warnings of warn.go.
-	Logger *slog.Logger
+	Logger  *slog.Logger
 	// RequireContext refuses a write that is neither joined nor under core.Outside.
 	RequireContext bool
 	// CheckReachable, if set, fails for a context under which Pool can have no free connection.
@@ -41,8 +40,9 @@ func OpenJoined(c Config) *sql.DB {
 // joinedPool is the [driver.Connector] of db.
 type joinedPool struct {
 	Config
-	db     *sql.DB
-	warned sync.Map // the warnings that have been logged
+	db *sql.DB
+	// warnOfLimit logs once.
+	warnOfLimit sync.Once
 }
 
 func (p *joinedPool) Connect(context.Context) (driver.Conn, error) { return &conn{joinedPool: p}, nil }
@@ -58,27 +58,47 @@ type place struct {
 	session *Session
 }
 
-// find returns the place of ctx, and begins nothing.
+// find returns the place of a statement, and begins nothing. The context decides if it
+// belongs to work that is still running. Otherwise the goroutine does, in writing work.
 func (p *joinedPool) find(ctx context.Context) (place, error) {
-	work := txctx.From(ctx)
-	if work == nil || txctx.IsOutside(ctx) || !work.MayJoin(p.db) {
+	if txctx.IsOutside(ctx) {
 		return place{}, nil
 	}
-	switch phase, open := work.Transaction(ctx); phase {
+	at, _, err := p.placeIn(ctx, txctx.From(ctx))
+	if at.work != nil || err != nil {
+		return at, err
+	}
+	if work := txctx.OnGoroutine(); work != nil && work.IsWriting() {
+		if at, phase, err := p.placeIn(ctx, work); phase != txctx.Streaming {
+			return at, err
+		}
+	}
+	return place{}, nil
+}
+
+// placeIn returns the place of a statement that belongs to work, which may be nil.
+func (p *joinedPool) placeIn(ctx context.Context, work txctx.Work) (place, txctx.Phase, error) {
+	if !p.mayJoin(work) {
+		return place{}, txctx.Over, nil
+	}
+	phase, open := work.Transaction(ctx)
+	switch phase {
 	case txctx.Open:
 		if session, ok := open.(*Session); ok && session.lender == p.Lender {
-			return place{work, session}, nil
+			return place{work, session}, phase, nil
 		}
-		return place{}, nil // It is another store's.
+		return place{}, phase, nil // It is another store's.
 	case txctx.Ending:
-		return place{}, ctx.Err()
+		return place{}, phase, ctx.Err()
 	case txctx.RolledBack:
-		return place{}, errRolledBack
+		return place{}, phase, errRolledBack
 	case txctx.Over:
-		return place{}, nil
+		return place{}, phase, nil
 	}
-	return place{work: work}, nil
+	return place{work: work}, phase, nil
 }
+
+func (p *joinedPool) mayJoin(work txctx.Work) bool { return work != nil && work.MayJoin(p.db) }
 
 // begin begins the transaction of work, and returns the place of ctx after that.
 func (p *joinedPool) begin(ctx context.Context, work txctx.Work) (place, error) {
@@ -89,6 +109,22 @@ func (p *joinedPool) begin(ctx context.Context, work txctx.Work) (place, error) 
 		return at, findErr
 	}
 	return place{}, fmt.Errorf("%w (a write through JoinedDB() that need not commit with the request can use core.Outside)", err)
+}
+
+// checkLimit comes before a request waits for its transaction. It waits on a
+// connection of db, which the request that it waits for may need.
+func (p *joinedPool) checkLimit() {
+	switch {
+	case p.db.Stats().MaxOpenConnections == 0:
+	case p.Dialect.Server == nil: // Apps set this to make SQLite's writers take turns, which the store does.
+		p.db.SetMaxOpenConns(0)
+		p.db.SetMaxIdleConns(idleConns)
+	default:
+		p.warnOfLimit.Do(func() {
+			p.Logger.Warn("idemkit: JoinedDB() has a limit on its connections, so waiting requests can starve the one whose transaction is open",
+				"fix", "remove SetMaxOpenConns from JoinedDB(), which has no real connections; set any limit on the store's DB()")
+		})
+	}
 }
 
 // outlived reports whether err only says that the handler returned while a

@@ -30,7 +30,7 @@ func TestAStatementJoinsItsRequestStepOrDo(t *testing.T) {
 			a.insert(ctx, a.db, 1)
 			a.insert(ctx, a.coreTx(ctx), 2)
 			a.sees(ctx, a.db, 2)
-			a.sees(t.Context(), a.db, 0)
+			elsewhere(func() { a.sees(none, a.db, 0) })
 			a.sees(core.Outside(ctx), a.db, 0)
 		}, 1, 2)
 
@@ -152,7 +152,8 @@ func TestAWriteThatLooksLikeAReadJoins(t *testing.T) {
 		}
 		// Beside an open transaction such a write waits its turn, as any other does.
 		a.answer(http.StatusOK, func(ctx context.Context) {
-			tx := a.begin(ctx, nil)
+			var tx *sql.Tx
+			elsewhere(func() { tx = a.begin(ctx, nil) })
 			for _, query := range queries {
 				a.sees(ctx, tx, 0) // so that it is not idle
 				brief, cancel := context.WithTimeout(ctx, 30*time.Millisecond)
@@ -245,14 +246,14 @@ func TestAHandlerThatStreamsCanReadButWritesOnlyOutside(t *testing.T) {
 	})
 }
 
-func TestAWriteWithNoContextIsNamedAsACauseOfTheStall(t *testing.T) {
+func TestAGoroutinesWriteWithNoContextIsNamedAsACauseOfTheStall(t *testing.T) {
 	var log strings.Builder
 	a := onSQLite(t).with(func(c *core.Config) {
 		c.TxTimeout, c.Logger = time.Second, slog.New(slog.NewTextHandler(&log, nil))
 	})
 	status := a.post("key", func(ctx context.Context) int {
 		if insert(ctx, a.db, 1) == nil {
-			testdb.Names(t, insert(context.Background(), a.db, 2), "no context")
+			elsewhere(func() { testdb.Names(t, insert(none, a.db, 2), "no context") })
 		}
 		return http.StatusCreated
 	})
@@ -273,19 +274,21 @@ func TestRequireContextNamesAWriteThatCannotJoin(t *testing.T) {
 		}
 		testdb.Must(t, err)
 		defer store.Close()
-		a, none := newApp(t, database, store), context.Background()
+		a := newApp(t, database, store)
 		const disguised = `WITH one(n) AS (SELECT 9) INSERT INTO orders SELECT n FROM one RETURNING n`
 
 		a.answer(http.StatusCreated, func(ctx context.Context) {
 			a.insert(core.Outside(ctx), a.db, 1)
-			a.insert(ctx, a.db, 2)
-			a.sees(none, a.db, 1)
-			testdb.Names(t, insert(none, a.db, 9), insertOrder)
-			testdb.Names(t, a.db.QueryRow(disguised).Scan(new(int)), disguised)
-			tx := a.begin(none, nil)
-			a.sees(none, tx, 1)
-			testdb.Names(t, insert(ctx, tx, 9), insertOrder)
-			testdb.Must(t, tx.Rollback())
+			a.insert(none, a.db, 2)
+			elsewhere(func() {
+				a.sees(none, a.db, 1)
+				testdb.Names(t, insert(none, a.db, 9), insertOrder)
+				testdb.Names(t, a.db.QueryRow(disguised).Scan(new(int)), disguised)
+				tx := a.begin(none, nil)
+				a.sees(none, tx, 1)
+				testdb.Names(t, insert(ctx, tx, 9), insertOrder)
+				testdb.Must(t, tx.Rollback())
+			})
 		})
 		if database.IsPostgres() { // Run read-only, this would report success and write nothing.
 			testdb.Exec(t, store.DB(), `CREATE FUNCTION try_place() RETURNS int LANGUAGE plpgsql AS

@@ -80,8 +80,11 @@ type Decision struct {
 	Err error
 }
 
-// Serves reports whether ctx belongs to the session's own request, or to work inside it.
-func (s *Session) Serves(ctx context.Context) bool { return txctx.Within(ctx, s.work) }
+// Serves reports whether ctx, or the calling goroutine, belongs to the session's own
+// request or to work inside it.
+func (s *Session) Serves(ctx context.Context) bool {
+	return txctx.Within(txctx.From(ctx), s.work) || txctx.Within(txctx.OnGoroutine(), s.work)
+}
 
 // Await waits for the session's turn.
 func (s *Session) Await(ctx context.Context) (core.Transaction, error) {
@@ -155,8 +158,6 @@ func (s *Session) Host(conn Conn, admit func(Statement) error) Decision {
 	limit, cancel := context.WithTimeout(context.Background(), s.timeout)
 	defer cancel()
 	s.conn, s.admit, s.limit = conn, admit, limit
-	s.lender.lent.Add(1)
-	defer s.lender.lent.Add(-1)
 	close(s.started)
 	var decision Decision
 	select {

@@ -149,7 +149,7 @@ func TestATransactionEndsAtItsLimit(t *testing.T) {
 func TestAHandlerCannotEndTheTransactionItself(t *testing.T) {
 	for _, statement := range []string{
 		"COMMIT", "rollback;", " End Transaction", "-- name: Finish :exec\nCOMMIT", "/* a */ ROLLBACK /* b */",
-		"INSERT INTO orders VALUES (3); COMMIT;",
+		"INSERT INTO orders VALUES (3); COMMIT;", "\ufeffCOMMIT", "SELECT 1;\u00a0COMMIT",
 	} {
 		t.Run(statement, func(t *testing.T) {
 			inEachShop(t, func(t *testing.T, s shop) {

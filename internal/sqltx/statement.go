@@ -82,8 +82,11 @@ func (s *Session) accept(st Statement) error {
 	}
 	s.used, s.ranDirect = true, s.ranDirect || st.direct && st.In == nil
 	if st.In != nil {
-		return st.In.track(st)
+		if err := st.In.track(st); err != nil {
+			return err
+		}
 	}
+	s.inner.trackSavepoints(st)
 	return nil
 }
 
@@ -211,7 +214,7 @@ func (s *Session) command(command string) error {
 func (s *Session) Conn() Conn { return s.conn }
 
 // Raw lends the connection for one call, which sends these queries in the app's
-// transaction in, or with nil in none. It counts as a write that cannot be repeated.
+// transaction in, or with nil in none. It counts as a write.
 // call returns its result if that goes on reading from the connection.
 func (s *Session) Raw(ctx context.Context, in *InnerTx, statements []Statement, call func(context.Context) (OpenResult, error)) (err error) {
 	if err := s.lockForWrite(ctx, in); err != nil {
@@ -228,7 +231,7 @@ func (s *Session) Raw(ctx context.Context, in *InnerTx, statements []Statement, 
 		}
 	}
 	defer in.touch()
-	s.inner.noteBeside(in, &besideWrite{observed: true})
+	s.inner.noteWrite(in)
 	s.result, err = call(s.driverContext(ctx, true))
 	return s.NoteError(err)
 }

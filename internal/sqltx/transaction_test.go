@@ -16,7 +16,6 @@ import (
 
 func TestBeginTxIsASavepoint(t *testing.T) {
 	inEachApp(t, func(t *testing.T, a app) {
-		none := context.Background()
 		a.joins(func(ctx context.Context) {
 			kept := a.begin(ctx, nil)
 			if !begun(ctx) {
@@ -174,9 +173,6 @@ func TestOneGoroutinesRollbackNeverUndoesAnothersWrite(t *testing.T) {
 }
 
 func TestAWriteBesideOnesOwnOpenTransaction(t *testing.T) {
-	if testing.Short() {
-		t.Skip("each case waits a second for the transaction to stand idle")
-	}
 	for name, c := range map[string]struct {
 		// work is given a transaction that has written order 1.
 		work   func(context.Context, app, *sql.Tx) error
@@ -186,39 +182,44 @@ func TestAWriteBesideOnesOwnOpenTransaction(t *testing.T) {
 		"commits with it": {status: http.StatusCreated, orders: []int{1, 2}, work: func(ctx context.Context, a app, tx *sql.Tx) error {
 			return errors.Join(a.db.QueryRowContext(ctx, insertOrder+` RETURNING n`, 2).Scan(new(int)), tx.Commit())
 		}},
-		"outlives its rollback": {status: http.StatusCreated, orders: []int{2}, work: func(ctx context.Context, a app, tx *sql.Tx) error {
-			return errors.Join(insert(ctx, a.db, 2), insert(ctx, tx, 3), tx.Rollback())
+		"fails the request if it rolls back": {status: http.StatusServiceUnavailable, work: func(ctx context.Context, a app, tx *sql.Tx) error {
+			a.insert(none, a.db, 2)
+			testdb.Names(a.t, tx.Rollback(), "cannot commit")
+			return nil
 		}},
-		"outlives one that is left open": {status: http.StatusCreated, orders: []int{2}, work: func(ctx context.Context, a app, _ *sql.Tx) error {
+		"fails the request if it is left open": {status: http.StatusServiceUnavailable, work: func(ctx context.Context, a app, _ *sql.Tx) error {
 			return insert(ctx, a.db, 2)
 		}},
-		"in a second one, which ends later": {status: http.StatusCreated, orders: []int{2, 4}, work: func(ctx context.Context, a app, tx *sql.Tx) error {
-			second := a.begin(ctx, nil)
-			err := errors.Join(insert(ctx, second, 2), second.Commit())
-			third := a.begin(ctx, nil)
-			return errors.Join(err, insert(ctx, third, 3), tx.Rollback(), third.Rollback(), insert(ctx, a.db, 4))
-		}},
-		"gives up at its deadline": {status: http.StatusCreated, orders: []int{1}, work: func(ctx context.Context, a app, tx *sql.Tx) error {
-			brief, cancel := context.WithTimeout(ctx, time.Millisecond)
-			defer cancel()
-			testdb.Names(a.t, insert(brief, a.db, 2), "deadline")
+		"fails the request if a savepoint takes it along": {status: http.StatusServiceUnavailable, work: func(ctx context.Context, a app, tx *sql.Tx) error {
+			a.exec(ctx, tx, `SAVEPOINT s`)
+			a.insert(ctx, a.db, 2)
+			a.exec(ctx, tx, `ROLLBACK TO s`)
 			return tx.Commit()
 		}},
-		"fails the request if its answer cannot be kept true": {status: http.StatusServiceUnavailable, work: func(ctx context.Context, a app, tx *sql.Tx) error {
-			err := a.db.QueryRowContext(ctx, insertOrder+` RETURNING n`, 2).Scan(new(int))
+		"outlives a later savepoint": {status: http.StatusCreated, orders: []int{1, 2}, work: func(ctx context.Context, a app, tx *sql.Tx) error {
+			a.insert(ctx, a.db, 2)
+			a.exec(ctx, tx, `SAVEPOINT s`)
+			a.insert(ctx, tx, 3)
+			a.exec(ctx, tx, `ROLLBACK TO s`)
+			return tx.Commit()
+		}},
+		"fails the request if it was a second one's": {status: http.StatusServiceUnavailable, work: func(ctx context.Context, a app, tx *sql.Tx) error {
+			second := a.begin(ctx, nil)
+			err := errors.Join(insert(ctx, second, 2), second.Commit())
 			testdb.Names(a.t, tx.Rollback(), "cannot commit")
 			return err
 		}},
-		"fails the request if the transaction has read it": {status: http.StatusServiceUnavailable, work: func(ctx context.Context, a app, tx *sql.Tx) error {
-			a.insert(ctx, a.db, 2)
-			a.sees(ctx, tx, 2) // or its id, which a repeat could change
-			testdb.Names(a.t, tx.Rollback(), "cannot commit")
-			return nil
+		"in a second one, which rolls back or writes later": {status: http.StatusCreated, orders: []int{3}, work: func(ctx context.Context, a app, tx *sql.Tx) error {
+			second := a.begin(ctx, nil)
+			err := errors.Join(insert(ctx, second, 2), second.Rollback())
+			third := a.begin(ctx, nil)
+			return errors.Join(err, tx.Rollback(), insert(ctx, third, 3), third.Commit())
 		}},
-		"fails the request if it rested on what rolled back": {status: http.StatusServiceUnavailable, work: func(ctx context.Context, a app, tx *sql.Tx) error {
-			a.exec(ctx, a.db, `UPDATE orders SET n = 2`)
-			testdb.Names(a.t, tx.Rollback(), "cannot commit")
-			return nil
+		"on another goroutine gives up at its deadline": {status: http.StatusCreated, orders: []int{1}, work: func(ctx context.Context, a app, tx *sql.Tx) error {
+			brief, cancel := context.WithTimeout(ctx, time.Millisecond)
+			defer cancel()
+			elsewhere(func() { testdb.Names(a.t, insert(brief, a.db, 2), "deadline") })
+			return tx.Commit()
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -237,7 +238,19 @@ func TestAWriteBesideOnesOwnOpenTransaction(t *testing.T) {
 	}
 }
 
-func TestOnlyTheFirstWriteBesideOnesOwnTransactionWaits(t *testing.T) {
+func TestAWriteBesideATransactionOfItsOwnGoroutineDoesNotWait(t *testing.T) {
+	inEachApp(t, func(t *testing.T, a app) {
+		a.joins(func(ctx context.Context) {
+			tx := a.begin(ctx, nil)
+			beforeAWaitEnds, cancel := context.WithTimeout(ctx, 950*time.Millisecond)
+			defer cancel()
+			a.insert(beforeAWaitEnds, a.db, 1)
+			testdb.Must(t, tx.Commit())
+		}, 1)
+	})
+}
+
+func TestOnlyTheFirstWriteBesideAnIdleTransactionWaits(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it waits a second for the transaction to stand idle")
 	}
@@ -247,7 +260,7 @@ func TestOnlyTheFirstWriteBesideOnesOwnTransactionWaits(t *testing.T) {
 			for n := range 12 {
 				tx := a.begin(ctx, nil)
 				a.insert(ctx, tx, n)
-				a.insert(ctx, a.db, 100+n)
+				elsewhere(func() { a.insert(ctx, a.db, 100+n) })
 				testdb.Must(t, tx.Commit())
 			}
 		})

@@ -1,6 +1,7 @@
-// Package txctx is how a context leads to its transaction. Core puts a [Work] in
-// the context of each request, step, Do and job. The SQL stores read it to route
-// a statement, or to see that a wait could never end.
+// Package txctx is how a context, or a goroutine, leads to its transaction. Core
+// puts a [Work] in the context of each request, step, Do and job, and notes which
+// goroutine runs it. The SQL stores read both to route a statement, or to see that
+// a wait could never end.
 package txctx
 
 import (
@@ -20,6 +21,9 @@ type Work interface {
 	// MayJoin reports whether the work's engine is atomic, on a store whose
 	// JoinedDB is db or cannot be seen, as behind a user's wrapper.
 	MayJoin(db *sql.DB) bool
+	// IsWriting reports whether the work is a Do, a job, a request of any method but
+	// GET, HEAD and OPTIONS, or a step of one of those.
+	IsWriting() bool
 	// Begin begins the transaction as core.Tx does, unless it is open already.
 	Begin(ctx context.Context) error
 	// Transaction returns the phase, and while that is [Open] the session that
@@ -72,10 +76,10 @@ func From(ctx context.Context) Work {
 	return work
 }
 
-// Within reports whether ctx belongs to work, or to one that runs inside it.
-func Within(ctx context.Context, work Work) bool {
-	for w := From(ctx); w != nil; w = w.Outer() {
-		if w == work {
+// Within reports whether inner is work, or runs inside it. inner may be nil.
+func Within(inner, work Work) bool {
+	for ; inner != nil; inner = inner.Outer() {
+		if inner == work {
 			return true
 		}
 	}

@@ -31,8 +31,8 @@ var (
 //
 // As in any pgx.Tx, a failed statement aborts it, results must be closed before
 // the next statement, and Begin makes a savepoint. Its own Commit and Rollback fail.
-// While that savepoint is open, run statements on it: any other waits for its end,
-// so that its Rollback cannot undo them. One that is left open rolls back.
+// While that savepoint is open, run statements on it: if its Rollback undoes any
+// other, the request fails. One that is left open rolls back.
 // Do not keep what its Conn method returns past the handler or Config.TxTimeout.
 func From(ctx context.Context) (pgx.Tx, error) {
 	work := txctx.From(ctx)

@@ -263,14 +263,15 @@ func TestASavepointKeepsOnlyWhatItCommits(t *testing.T) {
 	s.has(1, 3)
 }
 
-func TestASavepointsRollbackNeverUndoesAnothersWrite(t *testing.T) {
+func TestASavepointsRollbackThatUndoesAnothersWriteFailsTheWork(t *testing.T) {
 	s := newShop(t, time.Minute)
-	testdb.Must(t, s.do(t.Context(), func(ctx context.Context, tx pgx.Tx) error {
+	testdb.Names(t, s.do(t.Context(), func(ctx context.Context, tx pgx.Tx) error {
 		undone, err := tx.Begin(ctx)
 		testdb.Must(t, err)
 		testdb.Must(t, insert(ctx, undone, 1))
 		_, err = s.store.JoinedDB().ExecContext(ctx, insertOrder, 2)
-		return errors.Join(err, undone.Rollback(ctx))
-	}))
-	s.has(2)
+		_ = undone.Rollback(ctx) // as a deferred one is ignored
+		return err
+	}), "cannot commit")
+	s.has()
 }
