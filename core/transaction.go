@@ -17,8 +17,8 @@ type transaction struct {
 	// mu guards the rest, and is never held during a call to the store or the app.
 	mu    sync.Mutex
 	phase txctx.Phase
-	// settled is closed when the phase moves on from Beginning or Ending.
-	settled chan struct{}
+	// changed is closed when the phase next changes. It is nil while nobody waits for that.
+	changed chan struct{}
 
 	open     Transaction   // from Open until the end
 	session  txctx.Session // what a SQL store of ours has behind open
@@ -35,23 +35,28 @@ type transaction struct {
 
 // moveTo is called with mu held.
 func (t *transaction) moveTo(phase txctx.Phase) {
-	if t.settled != nil {
-		close(t.settled)
+	if t.changed != nil {
+		close(t.changed)
 	}
-	t.phase, t.settled = phase, nil
+	t.phase, t.changed = phase, nil
+}
+
+// nextChange is called with mu held.
+func (t *transaction) nextChange() <-chan struct{} {
+	if t.changed == nil {
+		t.changed = make(chan struct{})
+	}
+	return t.changed
 }
 
 // waitOut is called with mu held, and releases it while the transaction stays in
 // phase. It reports false if done came first.
 func (t *transaction) waitOut(phase txctx.Phase, done <-chan struct{}) bool {
 	for t.phase == phase {
-		if t.settled == nil {
-			t.settled = make(chan struct{})
-		}
-		settled := t.settled
+		changed := t.nextChange()
 		t.mu.Unlock()
 		select {
-		case <-settled:
+		case <-changed:
 			t.mu.Lock()
 		case <-done:
 			t.mu.Lock()

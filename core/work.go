@@ -111,6 +111,13 @@ func (w *work) Transaction(ctx context.Context) (txctx.Phase, txctx.Session) {
 	return txctx.Open, w.tx.session
 }
 
+// PhaseChange implements [txctx.Work].
+func (w *work) PhaseChange() <-chan struct{} {
+	w.tx.mu.Lock()
+	defer w.tx.mu.Unlock()
+	return w.tx.nextChange()
+}
+
 // SetSession implements [txctx.Work].
 func (w *work) SetSession(session txctx.Session) {
 	w.tx.mu.Lock()

@@ -93,9 +93,7 @@ func (s *Store) host(session *sqltx.Session, conn *sql.Conn, timeout time.Durati
 	defer cancel()
 	defer conn.Close()
 
-	// The server's own limits free the locks of a node that has frozen.
-	_, err := conn.ExecContext(ctx, fmt.Sprintf(`BEGIN; SET LOCAL idemkit.open = on;
-		SET LOCAL statement_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %[1]d`, (timeout+time.Second).Milliseconds()))
+	err := begin(ctx, conn, timeout+time.Second)
 	var decision sqltx.Decision
 	var seen history
 	if err == nil {
@@ -111,22 +109,45 @@ func (s *Store) host(session *sqltx.Session, conn *sql.Conn, timeout time.Durati
 	if err == nil && decision.Commit && seen.resetAll { // That took our mark. The SAVEPOINT fails outside a transaction.
 		_, err = conn.ExecContext(ctx, "SAVEPOINT idemkit_open; RELEASE idemkit_open; SET LOCAL idemkit.open = on")
 	}
+	// A changed connection must be closed inside a transaction, hence AND CHAIN. Between
+	// two, a pooler such as PgBouncer would already have given it to another client.
 	if err == nil && decision.Commit {
-		err = s.commit(ctx, conn, decision.Writes)
+		changed := seen.traces.Remain(ctx, &dialect, conn)
+		if err = s.commit(ctx, conn, decision.Writes, changed); err == nil {
+			if changed {
+				sqltx.Discard(ctx, &dialect, conn)
+			}
+			return nil
+		}
 	}
-	var rollbackErr error
-	if err != nil || !decision.Commit {
+	_, rollbackErr := conn.ExecContext(ctx, "ROLLBACK AND CHAIN") // A lock or a PREPARE outlasts a rollback.
+	keep := rollbackErr == nil && !seen.traces.Remain(ctx, &dialect, conn)
+	if keep {
 		_, rollbackErr = conn.ExecContext(ctx, "ROLLBACK")
 	}
-	if rollbackErr != nil || seen.traces.Remain(ctx, &dialect, conn) {
+	if !keep || rollbackErr != nil {
 		sqltx.Discard(ctx, &dialect, conn)
 	}
 	return cmp.Or(err, rollbackErr)
 }
 
+// begin gives the transaction the server's own limits, which free the locks of a node
+// that has frozen. A smaller one of the app's holds. They are read beforehand, because
+// after a query the handler could no longer choose the isolation level.
+func begin(ctx context.Context, conn *sql.Conn, limit time.Duration) error {
+	var setLimits string
+	err := conn.QueryRowContext(ctx, `SELECT string_agg(format('; SET LOCAL %s = %s', name,
+			least($1::bigint, nullif(1000 * extract(epoch FROM current_setting(name)::interval), 0))::bigint), '')
+		FROM unnest(ARRAY['statement_timeout', 'idle_in_transaction_session_timeout']) AS name`, limit.Milliseconds()).Scan(&setLimits)
+	if err == nil {
+		_, err = conn.ExecContext(ctx, "BEGIN; SET LOCAL idemkit.open = on"+setLimits)
+	}
+	return err
+}
+
 // commit sends a statement first even with nothing to save, because COMMIT
 // reports success for a transaction that has failed, or is already over.
-func (s *Store) commit(ctx context.Context, conn *sql.Conn, writes []groupcommit.Write) error {
+func (s *Store) commit(ctx context.Context, conn *sql.Conn, writes []groupcommit.Write, chain bool) error {
 	if _, err := conn.ExecContext(ctx, s.restore); err != nil {
 		// A trigger may raise any code. These classes are of the connection, the transaction or the server.
 		if code := sqlstore.SQLState(err); len(code) == 5 && !slices.Contains([]string{"08", "25", "40", "53", "55", "57", "58", "XX"}, code[:2]) {
@@ -137,6 +158,10 @@ func (s *Store) commit(ctx context.Context, conn *sql.Conn, writes []groupcommit
 	if err := s.applyInTransaction(ctx, conn, writes); err != nil {
 		return err
 	}
-	_, err := conn.ExecContext(ctx, "COMMIT")
+	command := "COMMIT"
+	if chain {
+		command += " AND CHAIN"
+	}
+	_, err := conn.ExecContext(ctx, command)
 	return err
 }

@@ -19,12 +19,12 @@ import (
 
 // JoinedDB returns a pool for the app's data layer: its repositories, GORM, sqlx,
 // bun or ent. A statement joins the transaction of the request, step, Do or job that
-// its context belongs to, if that engine is atomic and on this store. Anywhere else,
-// and under [core.Outside], it runs on [Store.DB] as it is.
+// its context belongs to, if that engine is atomic and on this store. With no such
+// context it joins the one that its goroutine is running, except in a GET, HEAD or
+// OPTIONS. Anywhere else, and under [core.Outside], it runs on [Store.DB] as it is.
 //
 // The first write begins the transaction, and so does a locking read or a BeginTx
-// that is not read-only. A joined BeginTx is a savepoint. A write with no context
-// cannot join, and is logged with its file and line.
+// that is not read-only. A joined BeginTx is a savepoint.
 //
 // Prefer SET LOCAL: after a SET, a temporary table or anything else that would
 // outlast the request, the store closes that connection.
@@ -97,9 +97,7 @@ func readFunctions(ctx context.Context, conn sqltx.Conn, st sqltx.Statement) (sq
 			for _, function := range c.Functions {
 				f := sqltext.PostgresFunction(function.Source)
 				q.Calls = append(q.Calls, f.Calls...)
-				if f.ChangesConnection {
-					q.Effect, q.ChangesConnection = max(q.Effect, sqltext.Joins), true
-				}
+				q.Effect, q.ChangesConnection = max(q.Effect, f.Effect), q.ChangesConnection || f.ChangesConnection
 				if f.HidesRefusal && function.Volatile {
 					q.Effect = sqltext.Writes
 				}

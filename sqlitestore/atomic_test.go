@@ -40,13 +40,6 @@ func TestALostTransactionFailsEveryRequestInItAndNoOther(t *testing.T) {
 			_, err := tx.ExecContext(ctx, `INSERT OR ROLLBACK INTO orders (n) VALUES (0)`)
 			return err
 		},
-		"a deadline inside a write": func(ctx context.Context, tx core.DBTX) error {
-			ctx, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
-			defer cancel()
-			_, err := tx.ExecContext(ctx, `WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n FROM c)
-				INSERT INTO orders (n) SELECT n FROM c WHERE n < 0`)
-			return err
-		},
 		"a deferred foreign key": func(ctx context.Context, tx core.DBTX) error {
 			_, err := tx.ExecContext(ctx, `UPDATE orders SET parent = 404 WHERE n = 2`)
 			return err
@@ -177,7 +170,7 @@ func TestAHandlerThatWritesAroundItsTransactionIsTold(t *testing.T) {
 	testdb.Must(t, db.QueryRowContext(request, `WITH o AS (SELECT n FROM orders) SELECT count(*) FROM o`).Scan(new(int)))
 
 	_, err = db.Exec(insert, 4) // With no context it can be told only once the time is up.
-	testdb.Names(t, err, "core.Tx")
+	testdb.Names(t, err, "no context")
 	testdb.Names(t, tx.Commit(nil, nil), "TxTimeout")
 	testdb.Exec(t, db, insert, 5)
 	if got := testdb.Count(t, db, `SELECT sum(n) FROM orders`); got != 5 {

@@ -34,7 +34,8 @@ func (s *Store) connect(from source, options Options) (err error) {
 	if from.dsn.Path, err = prepareFile(from.dsn.Path, options.Operator); err != nil {
 		return err
 	}
-	c := connector{source: from, pragmas: options.Pragmas, sync: anydriver.SyncFull}
+	pragmas, autoVacuum := from.dsn.TakeAutoVacuum(options.Pragmas)
+	c := connector{source: from, pragmas: pragmas, sync: anydriver.SyncFull, carried: new(carriedPragmas)}
 	if options.SkipSync {
 		c.sync = anydriver.SyncNormal
 	}
@@ -51,7 +52,7 @@ func (s *Store) connect(from source, options Options) (err error) {
 	s.app.SetMaxIdleConns(8)
 	s.own.SetMaxIdleConns(8)
 	s.own.SetMaxOpenConns(8)
-	if err := s.prepareDatabase(options.Operator); err != nil {
+	if err := s.prepareDatabase(options.Operator, autoVacuum); err != nil {
 		return err
 	}
 	if s.writer, err = newWriter(c, s.wal, s.now); err != nil {
@@ -108,7 +109,7 @@ func (s *Store) closeConns() error {
 
 // prepareDatabase puts the file in WAL mode, finds its log and migrates it. It
 // changes nothing in a file that it refuses.
-func (s *Store) prepareDatabase(operator bool) error {
+func (s *Store) prepareDatabase(operator bool, autoVacuum string) error {
 	ctx, db := context.Background(), s.own
 	if err := checkVersion(db); err != nil {
 		return err
@@ -116,6 +117,11 @@ func (s *Store) prepareDatabase(operator bool) error {
 	current, err := schema.Check(ctx, db, operator)
 	if err != nil {
 		return err
+	}
+	if autoVacuum != "" && !operator { // In a new file it must come before WAL mode.
+		if _, err := db.Exec(autoVacuum); err != nil {
+			return fmt.Errorf("%s: %w", autoVacuum, err)
+		}
 	}
 	var mode string
 	if err := whileBusy(func() error { return db.QueryRow(`PRAGMA main.journal_mode = WAL`).Scan(&mode) }); err != nil {

@@ -21,6 +21,7 @@ type connector struct {
 	sync    anydriver.Sync
 	pragmas []string
 	gate    *gate
+	carried *carriedPragmas
 }
 
 // with returns a connector that runs pragmas after those of the DSN, and before [Options.Pragmas].
@@ -36,7 +37,7 @@ func (c connector) Connect(context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, cmp.Or(c.gate.wal.Check(), err) // SQLite does not say which file is missing.
 	}
-	return &pooled{Conn: conn, gate: c.gate}, nil
+	return &pooled{Conn: conn, gate: c.gate, carried: c.carried}, nil
 }
 
 // ungated opens connections for the store's own use, which take no turn at the gate.
@@ -82,12 +83,14 @@ func (c connector) configure(conn *anydriver.Conn) error {
 			return fmt.Errorf("%s: %w", pragma, err)
 		}
 	}
-	return conn.SetSync(c.sync)
+	foreignKeys, _ := conn.Value("PRAGMA foreign_keys")
+	c.carried.keepsForeignKeys.Store(foreignKeys == int64(1))
+	return errors.Join(c.carried.applyTo(conn), conn.SetSync(c.sync))
 }
 
 // openReadOnly implements [wal.Config.OpenReadOnly].
 func (c connector) openReadOnly() (io.Closer, error) {
-	// The app's options may write as they are applied, as _auto_vacuum does.
+	// The app's options may write as they are applied.
 	conn, err := c.driver.Connect(anydriver.DSN{Path: c.dsn.Path}.URI("ro"))
 	if err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ package sqlitestore_test
 import (
 	"crypto/rand"
 	"database/sql"
+	"database/sql/driver"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -99,5 +100,18 @@ func TestASQLiteWithTheWALResetBugOrWithoutNOOPCheckpointsIsRefused(t *testing.T
 		}
 		testdb.Must(t, err)
 		testdb.Must(t, store.Close())
+	}
+}
+
+func TestRawReachesTheDriversOwnConnection(t *testing.T) {
+	conn, err := openDriver(t, "sqlite3", ":memory:").DB().Conn(t.Context())
+	testdb.Must(t, err)
+	defer conn.Close()
+	testdb.Must(t, conn.Raw(func(raw any) error {
+		own := raw.(interface{ Unwrap() driver.Conn }).Unwrap().(*sqlite3.SQLiteConn)
+		return own.RegisterFunc("answer", func() int { return 42 }, true)
+	}))
+	if got := testdb.Count(t, conn, `SELECT answer()`); got != 42 {
+		t.Errorf("got %d", got)
 	}
 }

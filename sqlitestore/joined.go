@@ -11,13 +11,14 @@ import (
 
 // JoinedDB returns a pool for the app's data layer: its repositories, GORM, sqlx,
 // bun or ent. A statement joins the transaction of the request, step, Do or job that
-// its context belongs to, if that engine is atomic and on this store. Anywhere else,
-// and under [core.Outside], it runs on [Store.DB] as it is.
+// its context belongs to, if that engine is atomic and on this store. With no such
+// context it joins the one that its goroutine is running, except in a GET, HEAD or
+// OPTIONS. Anywhere else, and under [core.Outside], it runs on [Store.DB] as it is.
 //
 // The first write begins the transaction, and so does a BeginTx that is not
 // read-only. From then on the request holds SQLite's one writer, so make slow calls
-// first. A joined BeginTx is a savepoint. A write with no context cannot join, and
-// is logged with its file and line.
+// first. A joined BeginTx is a savepoint. Until it writes, a request that may write
+// reads only once the writes of other requests have committed.
 //
 // A pragma or a temporary table lasts until the end of its request at most. ATTACH,
 // and a pragma that cannot hold in a transaction, such as foreign_keys, are refused.
@@ -28,7 +29,7 @@ func (s *Store) JoinedDB() *sql.DB { return s.joined }
 
 func (s *Store) openJoined(options Options) *sql.DB {
 	return sqltx.OpenJoined(sqltx.Config{
-		Pool: s.app, Lender: s.lender, Dialect: &dialect, Logger: s.logger, RequireContext: options.RequireContext,
+		Pool: s.app, Lender: s.lender, Dialect: &dialect, RequireContext: options.RequireContext, LentTo: s.gate.lentTo.Load,
 	})
 }
 

@@ -17,6 +17,9 @@ type pooled struct {
 	*anydriver.Conn
 	gate *gate
 	tx   txPhase
+	// pragmas are those that its present user has set, for carried.
+	pragmas []sqltext.Pragma
+	carried *carriedPragmas
 }
 
 // txPhase is the state of a pooled connection's transaction.
@@ -32,7 +35,9 @@ func (p *pooled) Close() error { return p.gate.wal.CloseConns(p.Conn.Close) }
 
 // effect returns Reads for a query that can go straight to the driver.
 func (p *pooled) effect(ctx context.Context, query string) sqltext.Effect {
-	switch text := sqltext.SQLite(query); {
+	text := sqltext.SQLite(query)
+	p.notePragmas(ctx, text)
+	switch {
 	case text.Effect == sqltext.Reads:
 		return sqltext.Reads
 	case text.Effect < sqltext.Writes && text.Statements == 1:

@@ -19,6 +19,7 @@ type writer struct {
 	wal     *wal.Log
 	process wal.ProcessLock
 	now     func() int64
+	carried *carriedPragmas
 
 	// sync is the level of a durable commit.
 	sync anydriver.Sync
@@ -43,7 +44,9 @@ func newWriter(c connector, log *wal.Log, now func() int64) (*writer, error) {
 		return nil, err
 	}
 	conn.KeepWritesCompiled()
-	return &writer{preparedConn: prepareOn(conn), gate: c.gate, wal: log, process: log.Lock(), now: now, sync: c.sync}, nil
+	return &writer{
+		preparedConn: prepareOn(conn), gate: c.gate, wal: log, process: log.Lock(), now: now, carried: c.carried, sync: c.sync,
+	}, nil
 }
 
 // transact runs work in one transaction, and commits unless it fails. A durable
@@ -107,6 +110,12 @@ func (w *writer) commit() error {
 func (w *writer) begin(durable bool) error {
 	if err := w.wal.Err(); err != nil {
 		return err
+	}
+	if w.carried.changed.Swap(false) {
+		if err := w.carried.applyTo(w.conn); err != nil {
+			w.carried.changed.Store(true)
+			return err
+		}
 	}
 	level := anydriver.SyncNormal
 	if durable {

@@ -91,6 +91,15 @@ func settingName(s statement) string {
 	return lowerASCII(name)
 }
 
+// allowedReadOnly are the functions that belong in the request's transaction, though
+// a read-only one lets them through. Those of large objects it does before version 16.
+var allowedReadOnly = map[string]Effect{
+	"pg_notify": Joins, "pg_advisory_xact_lock": Joins, "pg_advisory_xact_lock_shared": Joins,
+	"pg_try_advisory_xact_lock": Joins, "pg_try_advisory_xact_lock_shared": Joins, "pg_logical_emit_message": Writes,
+	"lo_creat": Writes, "lo_create": Writes, "lo_from_bytea": Writes, "lo_import": Writes, "lo_put": Writes,
+	"lo_truncate": Writes, "lo_truncate64": Writes, "lo_unlink": Writes, "lowrite": Writes,
+}
+
 // addCalls notes each name that a parenthesis follows.
 func (q *Query) addCalls(s statement) {
 	for i, t := range s {
@@ -104,8 +113,6 @@ func (q *Query) addCalls(s statement) {
 		case "set_config":
 			q.raise(Joins)
 			q.addSetConfig(s[i+2:])
-		case "pg_notify", "pg_advisory_xact_lock", "pg_advisory_xact_lock_shared", "pg_try_advisory_xact_lock", "pg_try_advisory_xact_lock_shared":
-			q.raise(Joins)
 		case "pg_advisory_lock", "pg_advisory_lock_shared", "pg_try_advisory_lock", "pg_try_advisory_lock_shared",
 			"pg_advisory_unlock", "pg_advisory_unlock_shared", "pg_advisory_unlock_all":
 			q.raise(StaysOnPool)
@@ -113,11 +120,10 @@ func (q *Query) addCalls(s statement) {
 			if slices.Contains(s, token{word, "from"}) {
 				q.Lock = LockAmongRows
 			}
-		// Before version 16, PostgreSQL lets a read-only transaction change large objects.
-		case "lo_creat", "lo_create", "lo_from_bytea", "lo_import", "lo_put", "lo_truncate", "lo_truncate64", "lo_unlink", "lowrite":
-			q.raise(Writes)
 		default:
-			if !slices.Contains(q.Calls, t.text) {
+			if effect, ok := allowedReadOnly[t.text]; ok {
+				q.raise(effect)
+			} else if !slices.Contains(q.Calls, t.text) {
 				q.Calls = append(q.Calls, t.text)
 			}
 		}
@@ -151,6 +157,8 @@ func (q *Query) addSetConfig(s statement) {
 
 // Function is what the source of a PostgreSQL function says.
 type Function struct {
+	// Effect is Joins or Writes for what a read-only transaction would let through, and otherwise Reads.
+	Effect Effect
 	// HidesRefusal says that it catches the error with which a read-only
 	// transaction refuses a write. Run in one, it would report success.
 	HidesRefusal bool
@@ -169,9 +177,13 @@ func PostgresFunction(source string) (f Function) {
 			switch {
 			case i == 0 || s.is(i-1, "begin", "then", "else", "loop"): // A statement starts here.
 				q.addConnectionState(s[i:])
+				if s.is(i, "notify", "lock") {
+					f.Effect = max(f.Effect, Joins)
+				}
 			case t.kind == literal && dynamic:
 				q.ChangesConnection = q.ChangesConnection || Postgres(t.text).ChangesConnection
 			}
+			f.Effect = max(f.Effect, allowedReadOnly[s.word(i)])
 			catches = catches || s.is(i, "exception") && s.is(i+1, "when")
 			refusal := s.is(i, "others", "read_only_sql_transaction", "invalid_transaction_state") ||
 				s.is(i-1, "sqlstate") && strings.HasPrefix(t.text, "25")
@@ -179,5 +191,8 @@ func PostgresFunction(source string) (f Function) {
 		}
 	}
 	f.ChangesConnection, f.Calls = q.ChangesConnection || q.Lock != NoLock, q.Calls
+	if f.ChangesConnection {
+		f.Effect = max(f.Effect, Joins)
+	}
 	return f
 }

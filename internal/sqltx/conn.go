@@ -58,6 +58,9 @@ func (c *conn) run(ctx context.Context, st Statement) (output, error) {
 		return c.tx.run(ctx, st)
 	}
 	at, err := c.find(ctx)
+	if err == nil && st.Text.Effect <= sqltext.MayWrite {
+		at, err = c.awaitWrites(ctx, at)
+	}
 	switch effect := st.Text.Effect; {
 	case err != nil:
 		return output{}, err
@@ -123,7 +126,7 @@ func (c *conn) beginTx(ctx context.Context, options sql.TxOptions) (transaction,
 	}
 	if at.work != nil {
 		if options.ReadOnly && at.session == nil {
-			return c.beginOnPool(ctx, options, func(string) error { return ErrWouldWrite })
+			return c.beginOnPool(ctx, at, options, func(string) error { return ErrWouldWrite })
 		}
 		at, err = c.join(ctx, at)
 	}

@@ -23,7 +23,9 @@ type Lender struct {
 	// *sql.Row and *sql.Stmt, which only database/sql can make, so a session begins
 	// a sql.Tx here that hands each statement back to it.
 	direct *sql.DB
-	closed atomic.Bool
+	// lastWriter is, on SQLite, the latest session to write, until it has committed or rolled back.
+	lastWriter atomic.Pointer[Session]
+	closed     atomic.Bool
 }
 
 // NewLender returns a lender, which must be closed.

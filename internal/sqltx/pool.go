@@ -188,6 +188,8 @@ func (c *conn) send(ctx context.Context, db core.DBTX, st Statement, end func(er
 type poolTx struct {
 	*sql.Tx
 	conn *conn
+	// at has the request, if any, that began it to read.
+	at place
 	// refuse, if set, returns the error for a query that writes.
 	refuse func(query string) error
 }
@@ -195,25 +197,28 @@ type poolTx struct {
 // beginPlain begins a transaction that joins nothing.
 func (c *conn) beginPlain(ctx context.Context, options sql.TxOptions) (transaction, error) {
 	if c.mustNotWrite(ctx) {
-		return c.beginOnPool(ctx, options, errNoContext)
+		return c.beginOnPool(ctx, place{}, options, errNoContext)
 	}
-	return c.beginOnPool(ctx, options, nil)
+	return c.beginOnPool(ctx, place{}, options, nil)
 }
 
-func (c *conn) beginOnPool(ctx context.Context, options sql.TxOptions, refuse func(string) error) (transaction, error) {
+func (c *conn) beginOnPool(ctx context.Context, at place, options sql.TxOptions, refuse func(string) error) (transaction, error) {
 	if err := c.borrow(ctx); err != nil {
 		return nil, err
 	}
 	options.ReadOnly = options.ReadOnly || refuse != nil
 	tx, err := c.real.BeginTx(ctx, &options)
 	c.note(ctx, sqltext.Query{})
-	return poolTx{Tx: tx, conn: c, refuse: refuse}, err
+	return poolTx{Tx: tx, conn: c, at: at, refuse: refuse}, err
 }
 
 func (t poolTx) run(ctx context.Context, st Statement) (_ output, err error) {
 	c := t.conn
 	if t.refuse == nil {
 		return c.send(ctx, t.Tx, st, unchanged)
+	}
+	if _, err := c.awaitWrites(ctx, t.at); err != nil {
+		return output{}, err
 	}
 	if c.Dialect.Server == nil && st.Text.Effect == sqltext.MayWrite { // SQLite lets a read-only transaction write.
 		if st.Text, err = askOn(ctx, c.Dialect, c.real, st); err != nil {

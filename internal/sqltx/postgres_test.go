@@ -3,10 +3,15 @@ package sqltx_test
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"net/http"
 	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/testing/pgtest"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 	"github.com/idemkit/idemkit/pgstore"
 )
@@ -19,6 +24,73 @@ func TestALargeObjectJoins(t *testing.T) {
 			t.Errorf("%d objects after a %d, want %d", got, status, want)
 		}
 	}
+}
+
+func TestALogicalMessageOrAFunctionsNotificationJoins(t *testing.T) {
+	a := onPostgres(t)
+	testdb.Exec(t, a.db, `
+		CREATE FUNCTION emit() RETURNS pg_lsn LANGUAGE sql AS $$ SELECT pg_logical_emit_message(true, 'outbox', 'order') $$;
+		CREATE FUNCTION wake() RETURNS void LANGUAGE plpgsql AS 'BEGIN NOTIFY orders; END';
+		CREATE FUNCTION guard() RETURNS void LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(1); END'`)
+	for _, query := range []string{`SELECT wake()`, `SELECT guard()`} {
+		a.answer(http.StatusInternalServerError, func(ctx context.Context) {
+			if a.exec(ctx, a.db, query); !begun(ctx) {
+				t.Errorf("%s began no transaction", query)
+			}
+		})
+	}
+	// A message is published if the transaction that emitted it commits.
+	for _, emit := range []string{`pg_logical_emit_message(true, 'outbox', 'order')`, `emit()`} {
+		var id string
+		a.answer(http.StatusInternalServerError, func(ctx context.Context) {
+			id = a.text(ctx, a.db, `SELECT pg_current_xact_id()::text WHERE `+emit+` IS NOT NULL`)
+		})
+		a.reads(none, a.db, `SELECT pg_xact_status('`+id+`')`, "aborted")
+	}
+}
+
+func TestTheSmallerOfOurTimeoutAndTheDSNsHolds(t *testing.T) {
+	t.Parallel()
+	database := testdb.Postgres(t) + "&statement_timeout=900&idle_in_transaction_session_timeout=3600000"
+	a := newApp(t, database, database.Open(t)).with(func(c *core.Config) { c.TxTimeout = 29 * time.Second })
+	a.answer(http.StatusCreated, func(ctx context.Context) {
+		a.exec(ctx, a.coreTx(ctx), `SET TRANSACTION ISOLATION LEVEL REPEATABLE READ`) // which no query may precede
+		a.insert(ctx, a.db, 1)
+		_, err := a.db.ExecContext(ctx, `SELECT pg_sleep(5)`)
+		testdb.Names(t, err, "statement timeout")
+		a.reads(ctx, a.db, `SHOW idle_in_transaction_session_timeout`, "30s")
+	})
+	a.has(1)
+}
+
+// With one connection to the server, whatever a request leaves on it would reach the next.
+func TestBehindPgBouncerNothingThatARequestLeavesReachesAnotherClient(t *testing.T) {
+	t.Parallel()
+	database := testdb.Database(pgtest.BehindPgBouncer(t, pgtest.URL(t), 1))
+	a := newApp(t, database, database.Open(t))
+	testdb.Exec(t, a.db, `CREATE FUNCTION enter() RETURNS text LANGUAGE sql AS $$ SELECT set_config('app.tenant', '7', false) $$`)
+	other, err := sql.Open("pgx", string(database))
+	testdb.Must(t, err)
+	defer other.Close()
+	const left = `SELECT concat(current_setting('app.tenant', true), (SELECT string_agg(name, '') FROM pg_prepared_statements),
+		(SELECT string_agg(locktype, '') FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()))`
+	for n, change := range []string{`SET app.tenant = 7`, `SELECT enter()`, `PREPARE mine AS SELECT 1`, `DO 'BEGIN PERFORM pg_advisory_lock(7); END'`} {
+		for _, status := range []int{http.StatusInternalServerError, http.StatusCreated} {
+			var next errgroup.Group
+			var found string
+			got := a.post(fmt.Sprint(n), func(ctx context.Context) int {
+				a.exec(ctx, a.db, change)
+				a.insert(ctx, a.db, n)
+				next.Go(func() error { return other.QueryRow(left).Scan(&found) })
+				time.Sleep(30 * time.Millisecond) // for it to queue for the connection
+				return status
+			})
+			if err := next.Wait(); got != status || found != "" || err != nil {
+				t.Errorf("after %s and a %d, the client got %d and the next one found %q: %v", change, status, got, found, err)
+			}
+		}
+	}
+	a.has(0, 1, 2, 3)
 }
 
 func TestATenantsRoleOrSearchPathDoesNotStopTheCommit(t *testing.T) {

@@ -26,6 +26,8 @@ type Config struct {
 	RequireContext bool
 	// CheckReachable, if set, fails for a context under which Pool can have no free connection.
 	CheckReachable func(context.Context) error
+	// LentTo returns the session that has SQLite's writer, or nil.
+	LentTo func() *Session
 }
 
 // OpenJoined returns a store's JoinedDB. Closing it leaves c.Pool open.
@@ -99,6 +101,32 @@ func (p *joinedPool) placeIn(ctx context.Context, work txctx.Work) (place, txctx
 }
 
 func (p *joinedPool) mayJoin(work txctx.Work) bool { return work != nil && work.MayJoin(p.db) }
+
+// awaitWrites comes before a read on the pool. In writing work on SQLite, it waits for
+// the commit of what other requests have written, so that a mutex that they have
+// released still guards it. Sessions finish in order, so it waits for the latest.
+// It returns the place of ctx after that.
+func (p *joinedPool) awaitWrites(ctx context.Context, at place) (place, error) {
+	writer := p.Lender.lastWriter.Load()
+	if writer == nil || at.work == nil || at.session != nil || !at.work.IsWriting() {
+		return at, nil
+	}
+	for work := at.work; ; {
+		// The commit cannot come while this request's own transaction, or its step's, is part of it.
+		changed, lent := work.PhaseChange(), p.LentTo()
+		at, _, err := p.placeIn(ctx, work)
+		if err != nil || at.work == nil || at.session != nil || lent != nil && lent.work != work && txctx.Within(lent.work, work) {
+			return at, err
+		}
+		select {
+		case <-writer.finished:
+			return at, nil
+		case <-ctx.Done():
+			return place{}, ctx.Err()
+		case <-changed:
+		}
+	}
+}
 
 // begin begins the transaction of work, and returns the place of ctx after that.
 func (p *joinedPool) begin(ctx context.Context, work txctx.Work) (place, error) {

@@ -188,6 +188,7 @@ func (s *Session) Host(conn Conn, admit func(Statement) error) Decision {
 // why the session could not begin.
 func (s *Session) Finish(err error) {
 	s.outcome = err
+	s.lender.lastWriter.CompareAndSwap(s, nil)
 	close(s.finished)
 }
 

@@ -28,8 +28,8 @@ type Statement struct {
 	ReadOnly bool
 
 	wantsRows bool // tells Query from Exec
-	// direct marks a statement of core.Tx, which goes to the database as it is. One
-	// of JoinedDB has a [Bracket], so that the request can go on after it fails.
+	// direct marks a statement of core.Tx, which goes to PostgreSQL as it is. Any
+	// other has a [Bracket], so that the request can go on after it fails.
 	direct bool
 }
 
@@ -87,6 +87,9 @@ func (s *Session) accept(st Statement) error {
 		}
 	}
 	s.inner.trackSavepoints(st)
+	if s.dialect.Server == nil && st.Text.Effect != sqltext.Reads {
+		s.lender.lastWriter.Store(s)
+	}
 	return nil
 }
 
@@ -96,7 +99,7 @@ func (s *Session) runLocked(ctx context.Context, st Statement) (_ output, err er
 		return output{}, err
 	}
 	defer st.In.touch()
-	if st.direct {
+	if st.direct && s.dialect.Server != nil {
 		return s.send(s.driverContext(ctx, true), st, s.NoteError)
 	}
 

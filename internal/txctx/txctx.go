@@ -30,6 +30,8 @@ type Work interface {
 	// the store gave to SetSession. It waits while the phase is [Ending], unless
 	// ctx ends first, so hold no lock that a commit needs.
 	Transaction(ctx context.Context) (Phase, Session)
+	// PhaseChange returns a channel that is closed when the phase next changes.
+	PhaseChange() <-chan struct{}
 	// SetSession is for a store's Begin. A user's store may wrap what that
 	// returns, and this is how JoinedDB still finds it.
 	SetSession(Session)

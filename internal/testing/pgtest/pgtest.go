@@ -47,11 +47,25 @@ func Require(t testing.TB) {
 	if testing.Short() {
 		t.Skip("starting PostgreSQL is slow")
 	}
-	if _, err := binaries(); err != nil && os.Getenv("CI") == "" {
-		t.Skip(err)
-	} else if err != nil {
-		t.Fatal(err)
+	if _, err := binaries(); err != nil {
+		skipOutsideCI(t, err)
 	}
+}
+
+func skipOutsideCI(t testing.TB, missing error) {
+	t.Helper()
+	if os.Getenv("CI") == "" {
+		t.Skip(missing)
+	}
+	t.Fatal(missing)
+}
+
+func freePort() (int, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return 0, err
+	}
+	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
 }
 
 func binaries() (dir string, err error) {
@@ -99,10 +113,8 @@ func Start() (s *Server, err error) {
 	if err := s.janitor.Start(); err != nil {
 		return nil, err
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err == nil {
-		s.port = listener.Addr().(*net.TCPAddr).Port
-		err = errors.Join(listener.Close(), s.run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"))
+	if s.port, err = freePort(); err == nil {
+		err = s.run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
 	}
 	if err == nil {
 		err = s.Resume()

@@ -45,6 +45,9 @@ func (d Driver) Connect(dsn string) (*Conn, error) {
 	return &Conn{driverConn: conn, hidesEndedContext: d.Package == Glebarez}, nil
 }
 
+// Unwrap returns the driver's own connection. Users reach it through [database/sql.Conn.Raw].
+func (c *Conn) Unwrap() driver.Conn { return c.driverConn }
+
 // Run runs SQL of the store's own.
 func (c *Conn) Run(query string) error {
 	_, err := c.driverConn.ExecContext(context.Background(), query, nil)

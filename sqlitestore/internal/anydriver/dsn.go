@@ -27,6 +27,7 @@ var (
 	lockingVFSes = []string{"", "unix", "win32", "win32-longpath"}
 
 	journalMode  = regexp.MustCompile(`(?i)^\s*(main\.)?journal_mode\b[^;]*;?\s*$`)
+	autoVacuum   = regexp.MustCompile(`(?i)^\s*(pragma\s+)?((main\.)?auto_vacuum\b[^;]*);?\s*$`)
 	isTrue       = regexp.MustCompile(`(?i)^(0*[1-9]\d*|on|yes|true)$`)
 	uriAuthority = regexp.MustCompile(`^//[^/]*`)
 	uriEscape    = regexp.MustCompile(`%[[:xdigit:]]{2}`)
@@ -66,6 +67,28 @@ func ParseDSN(dsn string) (DSN, error) {
 	}
 	options["_pragma"] = slices.DeleteFunc(options["_pragma"], journalMode.MatchString)
 	return DSN{name, options}, nil
+}
+
+// TakeAutoVacuum takes auto_vacuum out of the DSN and of pragmas, and returns the
+// statement that sets it, or "". It is the file's setting, and a connection that set
+// it as it opened would wait for the write lock.
+func (d DSN) TakeAutoVacuum(pragmas []string) (others []string, statement string) {
+	for _, option := range []string{"_auto_vacuum", "_vacuum"} {
+		if mode := d.Options.Get(option); mode != "" {
+			statement = "PRAGMA auto_vacuum = " + mode
+		}
+		d.Options.Del(option)
+	}
+	take := func(pragma string) bool {
+		match := autoVacuum.FindStringSubmatch(pragma)
+		if match != nil {
+			statement = "PRAGMA " + match[2]
+		}
+		return match != nil
+	}
+	d.Options["_pragma"] = slices.DeleteFunc(d.Options["_pragma"], take)
+	others = slices.DeleteFunc(slices.Clone(pragmas), take)
+	return others, statement
 }
 
 // uriPath returns the file that a URI names. rest lacks "file:" and the options.
