@@ -167,7 +167,7 @@ func TestADamagedRecordIsNeitherReplayedNorRunAgain(t *testing.T) {
 	for _, damage := range []string{
 		`response = CAST(replace(CAST(response AS TEXT), 'answer', 'Answer') AS BLOB)`,
 		`response = substr(response, 1, 9)`, `response = 7`,
-		`fingerprint = zeroblob(32)`, `fingerprint = x'00'`, `expires = 'soon'`,
+		`fingerprint = zeroblob(32)`, `fingerprint = x'00'`, `kept_until = 'soon'`,
 	} {
 		t.Run(damage, func(t *testing.T) {
 			store, _ := fresh(t)

@@ -70,7 +70,7 @@ func TestAFileThatCannotServeIsNamedAndLeftAlone(t *testing.T) {
 		{cause: "is a folder", name: "."},
 		{cause: "does not exist", name: "app.db", options: sqlitestore.Options{Operator: true}},
 		{cause: "no idemkit tables", name: "app.db", options: sqlitestore.Options{Operator: true}, prepare: withSQL(`CREATE TABLE mine (n)`)},
-		{cause: "format 2", name: "app.db", prepare: withSQL(`CREATE TABLE idemkit_format AS SELECT 2 AS version`)},
+		{cause: "format 3", name: "app.db", prepare: withSQL(`CREATE TABLE idemkit_format AS SELECT 3 AS version`)},
 		{cause: "WAL mode", name: "app.db", options: sqlitestore.Options{Pragmas: []string{"pragma JOURNAL_MODE = off"}}, prepare: withSQL(`CREATE TABLE mine (n)`)},
 		{cause: "not a database", name: "app.db", prepare: func(t *testing.T, path string) {
 			testdb.Must(t, os.WriteFile(path, bytes.Repeat([]byte("name,phone\n"), 500), 0o600))
