@@ -103,10 +103,10 @@ func TestSteps(t *testing.T) {
 			keys[s.downstreamKey(s.call("k"), "b")] = true
 			keys[s.downstreamKey(s.call("other"), "a")] = true
 			keys[s.downstreamKey(core.Call{Scope: s.Name() + "2", Key: "k"}, "a")] = true
-			keys[brief.downstreamKey(s.call("k"), "a")] = true // the same again
+			keys[brief.downstreamKey(s.call("expires"), "a")] = true
 			time.Sleep(5 * time.Millisecond)
-			keys[s.downstreamKey(s.call("k"), "a")] = true
-			equal(s, "different keys", len(keys), 5)
+			keys[brief.downstreamKey(s.call("expires"), "a")] = true
+			equal(s, "different keys", len(keys), 6)
 			for key := range keys {
 				equal(s, key+" is a UUID", uuid.MatchString(key), true)
 			}
