@@ -1,7 +1,9 @@
-// Package adopting takes one service through the three levels of docs/guide/adopting.md.
-// The folder shop is the service, and stays as it is. The folders before, level1,
-// level2 and level3 each hold its main function, and tests of that level's promise.
+// Package adopting takes two services through the levels of docs/guide/adopting.md.
 //
-//	go run ./examples/adopting/level3
+// The folder shop is one on database/sql, and stays as it is. The folders before,
+// level1, store5xx and level2 each hold its main function, and tests of what that
+// promises. The folder gorm has the same for a service on GORM.
+//
+//	go run ./examples/adopting/level2
 //	curl -i -X POST 'localhost:8080/orders?item=mug&country=nl' -H 'Authorization: Bearer demo' -H 'Idempotency-Key: 1'
 package adopting

@@ -2,6 +2,7 @@ package main
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/idemkit/idemkit/examples/adopting/internal/shoptest"
@@ -12,14 +13,15 @@ func TestMain(m *testing.M) { exampletest.Main(m, main) }
 
 func TestARetryReplaysAfterAKill(t *testing.T) { shoptest.CheckReplayAfterAKill(t) }
 
-// The next two tests show what this level does not promise.
-
-func TestAKillBeforeTheAnswerLetsTheRetryWriteAgain(t *testing.T) {
+func TestAfterAKillBeforeTheAnswerTheRetryIsRefused(t *testing.T) {
 	app := shoptest.KillBeforeTheAnswer(t)
-	app.Retry(t, shoptest.Order, http.StatusCreated)
-	shoptest.WantRows(t, app, "2 audited, 2 ordered, 2 packed, 98 left")
+	if got := app.Retry(t, shoptest.Order, http.StatusConflict); !strings.Contains(got.Body, "idempotency_outcome_unknown") {
+		t.Errorf("the retry got %s", got.Body)
+	}
+	shoptest.WantRows(t, app, "1 audited, 1 ordered, 1 packed, 99 left")
 }
 
+// This is what the level does not promise.
 func TestAFailureAfterAWriteLetsTheRetryWriteAgain(t *testing.T) {
 	app := exampletest.Program{}.Serve(t)
 	for range 2 {

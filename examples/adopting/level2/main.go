@@ -2,6 +2,7 @@
 package main
 
 import (
+	"context"
 	"log"
 	"time"
 
@@ -13,12 +14,10 @@ import (
 
 func main() {
 	store := must(sqlitestore.OpenDriver(shop.Driver, shop.DSN, sqlitestore.Options{}))
-	db := store.DB()
+	db := store.JoinedDB()
 	shipper := shop.NewShipper(db)
-	handler := must(shop.New(db, shipper.Wake))
-	config := core.Config{Store: store, Wait: 10 * time.Second}
-	config.RefuseAbandoned = true
-	config.Policy.ShouldStore = func(status int) bool { return status >= 500 || core.IETF().ShouldStore(status) }
+	handler := must(shop.New(db, func(ctx context.Context) { core.AfterCommit(ctx, shipper.Wake) }))
+	config := core.Config{Store: store, Wait: 10 * time.Second, Atomic: true}
 	handler = idemhttp.New(must(core.New(config)), idemhttp.Options{Scope: idemhttp.ByAuthorization})(handler)
 	go shipper.Run()
 	log.Fatal(shop.Serve(handler))

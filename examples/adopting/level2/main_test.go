@@ -1,8 +1,8 @@
 package main
 
 import (
+	"fmt"
 	"net/http"
-	"strings"
 	"testing"
 
 	"github.com/idemkit/idemkit/examples/adopting/internal/shoptest"
@@ -13,17 +13,25 @@ func TestMain(m *testing.M) { exampletest.Main(m, main) }
 
 func TestARetryReplaysAfterAKill(t *testing.T) { shoptest.CheckReplayAfterAKill(t) }
 
-func TestAfterAKillBeforeTheAnswerTheRetryIsRefused(t *testing.T) {
+// The audit passes no context, and is written once all the same.
+func TestAfterAKillBeforeTheAnswerTheRetryMakesTheOnlyOrder(t *testing.T) {
 	app := shoptest.KillBeforeTheAnswer(t)
-	if got := app.Retry(t, shoptest.Order, http.StatusConflict); !strings.Contains(got.Body, "idempotency_outcome_unknown") {
-		t.Errorf("the retry got %s", got.Body)
-	}
+	shoptest.WantRows(t, app, "0 audited, 0 ordered, 0 packed, 100 left")
+	app.Retry(t, shoptest.Order, http.StatusCreated)
 	shoptest.WantRows(t, app, "1 audited, 1 ordered, 1 packed, 99 left")
 }
 
-// Nothing is written twice, but nothing is undone either: the order has no parcel.
-func TestAFailureAfterAWriteIsReplayed(t *testing.T) {
+func TestAFailureUndoesWhatTheRepositoryHadCommitted(t *testing.T) {
 	app := exampletest.Program{}.Serve(t)
-	app.Replay(t, shoptest.FailingOrder, app.Send(t, shoptest.FailingOrder, http.StatusInternalServerError))
-	shoptest.WantRows(t, app, "1 audited, 1 ordered, 0 packed, 99 left")
+	app.Send(t, shoptest.FailingOrder, http.StatusInternalServerError)
+	shoptest.WantRows(t, app, "0 audited, 0 ordered, 0 packed, 100 left")
+}
+
+// The shipper never polls, so one early wake-up would leave a parcel behind.
+func TestTheShipperIsWokenOnceItCanSeeTheParcel(t *testing.T) {
+	app := exampletest.Program{}.Serve(t)
+	for n := 1; n <= 20; n++ {
+		app.Send(t, exampletest.Request{Path: shoptest.Order.Path, Key: fmt.Sprint(n)}, http.StatusCreated)
+		app.Await(t, fmt.Sprintf("shipped order %d to", n))
+	}
 }

@@ -44,8 +44,7 @@ func (o orders) pack(ctx context.Context, id int64, country string) error {
 	return err
 }
 
-// audit passes no context, so its row cannot join a request's transaction, and a
-// retry may write it again. Level 3 logs a warning that points here.
+// audit passes no context, so at level 2 it joins the request by its goroutine.
 func (o orders) audit(action string) error {
 	_, err := o.db.Exec(`INSERT INTO audit VALUES (?)`, action)
 	return err

@@ -1,4 +1,4 @@
-// Package shoptest is what the tests of the three levels share.
+// Package shoptest is what the tests of the levels share.
 package shoptest
 
 import (

@@ -1,26 +1,25 @@
-// The shop of docs/guide/adopting.md. The folders beside this one differ by that page's diffs.
+// The service on GORM of docs/guide/adopting.md. The folders beside this one differ by that page's diffs.
 package main
 
 import (
-	"context"
 	"log"
-	"time"
+
+	"gorm.io/driver/sqlite"
+	"gorm.io/gorm"
 
 	"github.com/idemkit/idemkit/adapters/idemhttp"
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/examples/adopting/gorm/notes"
 	"github.com/idemkit/idemkit/examples/adopting/shop"
 	"github.com/idemkit/idemkit/sqlitestore"
 )
 
 func main() {
-	store := must(sqlitestore.OpenDriver(shop.Driver, shop.DSN, sqlitestore.Options{}))
-	db := store.JoinedDB()
-	shipper := shop.NewShipper(db)
-	handler := must(shop.New(db, func(ctx context.Context) { core.AfterCommit(ctx, shipper.Wake) }))
-	config := core.Config{Store: store, Wait: 10 * time.Second}
-	config.Atomic = true
+	store := must(sqlitestore.OpenDriver("sqlite3", "notes.db", sqlitestore.Options{}))
+	db := must(gorm.Open(sqlite.New(sqlite.Config{Conn: store.DB()})))
+	handler := must(notes.New(db))
+	config := core.Config{Store: store}
 	handler = idemhttp.New(must(core.New(config)), idemhttp.Options{Scope: idemhttp.ByAuthorization})(handler)
-	go shipper.Run()
 	log.Fatal(shop.Serve(handler))
 }
 
