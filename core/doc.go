@@ -20,7 +20,8 @@
 //
 // A [Policy] says which methods take a key, how requests are compared, and which
 // statuses are stored. The default, [IETF], stores no 5xx, so the retry of a
-// failure runs the handler again.
+// failure runs the handler again. If the process dies in the handler, the retry gets
+// 409, since nobody knows what that wrote.
 //
 // # Writing to the database
 //
@@ -34,7 +35,7 @@
 // status is below 400, unless the handler calls [Discard].
 //
 // An app that already has a *sql.DB or an ORM takes the store's JoinedDB in place of
-// its pool: each statement then joins the transaction of its context. [Outside]
+// its pool: each statement then joins the request's transaction. [Outside]
 // keeps a statement out of that, and [AfterCommit] puts off waking a worker until
 // the rows can be read.
 //
@@ -60,7 +61,8 @@
 //	order, err := checkout.Run(r.Context(), cart) // in the handler
 //
 // [Job.Queue] runs a job once the transaction has committed, as for a receipt. A job
-// that has not succeeded after [Config.FinishWithin] is parked for a person.
+// is parked for a person if it has not succeeded after [Config.FinishWithin], if it
+// returns [Park], or if a deploy has changed the steps that it began.
 //
 // # Work that is not an HTTP request
 //
@@ -70,8 +72,9 @@
 // # In production
 //
 // [Config.Observe] gets an [Event] for each request, and [Result] gives that to
-// outer middleware. [Config.Secrets] encrypts what is stored. [Admin] and the idemkit
-// command let an operator list, retry, cancel and erase.
+// outer middleware. [Config.Secrets] encrypts what is stored. [Engine.Lookup] and
+// [Engine.Withdraw] serve a client that has lost its answer. [Admin], the page in package
+// idemadmin and the idemkit command let an operator list, retry, cancel and erase.
 //
 // # Testing
 //

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/idemkit/idemkit/internal/payload"
+	"github.com/idemkit/idemkit/internal/txctx"
 )
 
 // Engine applies one [Config] to requests, calls of [Do] and jobs. It is cheap,
@@ -44,6 +45,9 @@ func New(config Config) (*Engine, error) {
 	e.jobStore, _ = config.Store.(JobStore)
 	e.keyStore, _ = config.Store.(KeyStore)
 	if config.Atomic {
+		if err := txctx.CheckGoroutineID(); err != nil {
+			return nil, fmt.Errorf("idemkit: %w", err)
+		}
 		e.atomicStore = config.Store.(AtomicStore)
 	}
 	return e, nil

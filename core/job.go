@@ -144,8 +144,9 @@ func (j *Job[I, O]) call(ctx context.Context, input I) (result O, encoded []byte
 // within a second, or at once on this engine. Each call queues another job, and
 // they run in no particular order. It needs [Config.Atomic].
 //
-// If a transaction of JoinedDB is open during Queue and then rolls back, the whole
-// of ctx's work fails to commit: Queue cannot tell whether the job belonged to it.
+// One transaction queues at most 10,000 jobs, with 64 MiB of input. If a savepoint or a
+// transaction of JoinedDB is open during Queue and then rolls back, the whole of ctx's
+// work fails to commit: Queue cannot tell whether the job belonged to it.
 func (j *Job[I, O]) Queue(ctx context.Context, input I) error {
 	_, encoded, err := j.encodeInput(input)
 	if err != nil {

@@ -185,6 +185,9 @@ func TestAJobThatKillsItsProcessLetsTheOthersFinish(t *testing.T) {
 }
 
 func TestFinishHoldsOnlySoMuchInput(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it stores 36 MiB in each store")
+	}
 	allSetups.run(t, map[string]func(setup){
 		"of large jobs": func(base setup) {
 			s, large := base.shop(finishAfter(time.Millisecond)), strings.Repeat("x", 3<<20)

@@ -33,6 +33,8 @@ func decodeStored[T any](what string, stored []byte) (T, error) {
 // lostMember returns the path of a member that value, which was decoded from stored,
 // neither writes again nor has read.
 func lostMember[T any](stored []byte, value T) (path string, lost bool) {
+	// A MarshalJSON method may need an unexported field, which a decoded value lacks. Then we cannot tell.
+	defer func() { _ = recover() }()
 	again, err := json.Marshal(&value)
 	if err != nil || bytes.Equal(again, stored) {
 		return "", false

@@ -9,6 +9,7 @@ import (
 
 	"github.com/idemkit/idemkit/internal/payload"
 	"github.com/idemkit/idemkit/internal/testhook"
+	"github.com/idemkit/idemkit/internal/txctx"
 )
 
 // This file is what an engine tells the operator: log lines, and each attempt's event.
@@ -24,7 +25,7 @@ func (a *attempt) end() {
 	}
 	a.ended.Store(true)
 	if observe := a.engine.config.Observe; observe != nil && a.event.Outcome != "" {
-		observe(&a.work, a.event)
+		txctx.RunAs(nil, func() { observe(&a.work, a.event) }) // What it writes must not join an outer request.
 	}
 	a.checkTestStopped()
 }
