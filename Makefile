@@ -51,4 +51,4 @@ soak-kills:
 
 # Run it on a machine that is doing nothing else.
 bench:
-	go run ./benchmarks -chart docs/bench.svg
+	go run ./benchmarks -chart docs/bench.svg -page docs/reference/performance.md

@@ -12,22 +12,22 @@ import (
 	"github.com/idemkit/idemkit/internal/testing/release"
 )
 
+const module = "github.com/idemkit/idemkit/benchmarks"
+
 // program is a binary that contenders run.
 type program struct {
 	name string
-	// released takes the source from the latest release, not from this checkout.
-	// The release's own go.mod files then choose the versions of its dependencies.
+	// released builds this checkout's server on the latest release's idemkit and dependencies.
 	released bool
-	command  string // of go
+	tags     string
 	pkg      string // under the benchmarks module
 }
 
 var (
-	ourServer      = program{name: "server", command: "build", pkg: "server"}
-	ourMicro       = program{name: "micro", command: "test -c", pkg: "server"}
-	moderncServer  = program{name: "server-modernc", command: "build -tags modernc", pkg: "server"}
-	dbosServer     = program{name: "dbos", command: "build -tags dbos", pkg: "dbos"}
-	releasedServer = program{name: "server-" + release.Latest, released: true, command: "build", pkg: "server"}
+	ourServer      = program{name: "server", pkg: "server"}
+	moderncServer  = program{name: "server-modernc", tags: "modernc", pkg: "server"}
+	dbosServer     = program{name: "dbos", tags: "dbos", pkg: "dbos"}
+	releasedServer = program{name: "server-" + release.Latest, released: true, pkg: "server"}
 )
 
 // build leaves in dir the programs that the scenarios need.
@@ -55,23 +55,40 @@ func build(ctx context.Context, dir string, scenarios []scenario) error {
 }
 
 func (p program) build(ctx context.Context, dir string) error {
-	binary := filepath.Join(dir, p.name)
-	if _, err := os.Stat(binary); err == nil && p.released {
-		return nil // A release does not change.
-	}
 	log.Printf("building %s", p.name)
-	args := append(strings.Fields(p.command), "-o", binary, "github.com/idemkit/idemkit/benchmarks/"+p.pkg)
-	cmd := exec.CommandContext(ctx, "go", args...)
+	cmd := exec.CommandContext(ctx, "go", "build", "-tags", p.tags, "-o", filepath.Join(dir, p.name), module+"/"+p.pkg)
 	if p.released {
 		cmd.Dir = filepath.Join(dir, "release-source")
 		defer os.RemoveAll(cmd.Dir)
-		if err := release.Extract(release.Latest, cmd.Dir); err != nil {
+		if err := extractRelease(ctx, cmd.Dir); err != nil {
 			return err
 		}
 		cmd.Env = append(cmd.Environ(), "GOWORK="+filepath.Join(cmd.Dir, "go.work"))
 	}
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w\n%s", err, out)
+	}
+	return nil
+}
+
+// extractRelease leaves the latest release in dir, with this checkout's server
+// in place of its own, so that both versions do the same work.
+func extractRelease(ctx context.Context, dir string) error {
+	if err := release.Extract(release.Latest, dir); err != nil {
+		return err
+	}
+	ours, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module).Output()
+	if err != nil {
+		return fmt.Errorf("find %s: %w", module, err)
+	}
+	for _, folder := range []string{"server", "internal"} {
+		to := filepath.Join(dir, "benchmarks", folder)
+		if err := os.RemoveAll(to); err != nil {
+			return err
+		}
+		if err := os.CopyFS(to, os.DirFS(filepath.Join(strings.TrimSpace(string(ours)), folder))); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -53,7 +53,7 @@ func drawChart(path string, s scenario) error {
 
 func saveSVG(path string, p *plot.Plot) error {
 	const margin = 12
-	svg := vgsvg.New(500, 190)
+	svg := vgsvg.New(500, 220)
 	page := draw.New(svg)
 	page.SetColor(color.White) // or a dark theme would hide the text
 	page.Fill(page.Path())

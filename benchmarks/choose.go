@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -35,6 +36,9 @@ func chooseScenarios(s settings) ([]scenario, error) {
 	chosen = slices.DeleteFunc(chosen, func(s scenario) bool { return len(s.contenders) == 0 })
 	if s.chart != "" && (s.contenders != "" || !slices.ContainsFunc(chosen, func(s scenario) bool { return s.name == charted })) {
 		return nil, fmt.Errorf("-chart needs the scenario %s, with all its contenders", charted)
+	}
+	if s.page != "" && s.scenarios+s.contenders != "" {
+		return nil, errors.New("-page needs every scenario and contender")
 	}
 	return chosen, nil
 }

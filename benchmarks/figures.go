@@ -13,17 +13,13 @@ type figure struct {
 
 var (
 	perSecond     = figure{"Requests/s", func(r round) float64 { return r.PerSecond }}
-	p50           = figure{"p50 ms", func(r round) float64 { return r.P50.Seconds() * 1000 }}
+	firstEvent    = figure{"First event ms", func(r round) float64 { return r.P50.Seconds() * 1000 }}
 	p99           = figure{"p99 ms", func(r round) float64 { return r.P99.Seconds() * 1000 }}
-	longest       = figure{"Longest wait ms", func(r round) float64 { return r.Longest.Seconds() * 1000 }}
 	peakMemory    = figure{"Peak MiB", func(r round) float64 { return math.Round(r.peakMiB) }}
 	writtenPerKey = figure{"Bytes written a key", func(r round) float64 { return math.Round(r.writtenPerKey) }}
 	swept         = figure{"Swept a round", func(r round) float64 { return r.swept }}
 	diskPerKey    = figure{"Bytes stored a key", func(r round) float64 { return r.diskPerKey }}
 	jobsPerSecond = figure{"Jobs/s", func(r round) float64 { return r.PerSecond }}
-	pagesRead     = figure{"Pages read", func(r round) float64 { return r.pagesRead }}
-	nanoseconds   = figure{"Nanoseconds", func(r round) float64 { return r.nanoseconds }}
-	allocations   = figure{"Allocations", func(r round) float64 { return r.allocations }}
 )
 
 func (f figure) sorted(c *contender) []float64 { return comparison{figure: f, of: c}.byRound() }
@@ -36,6 +32,8 @@ type comparison struct {
 	figure          figure
 	of, against     *contender
 	atLeast, atMost float64
+	// subtracts takes the difference in place of the ratio.
+	subtracts bool
 }
 
 // byRound returns each round's value, sorted. A ratio is taken within a round,
@@ -44,7 +42,9 @@ func (c comparison) byRound() []float64 {
 	values := make([]float64, len(c.of.rounds))
 	for i, r := range c.of.rounds {
 		values[i] = c.figure.in(r)
-		if c.against != nil {
+		if c.subtracts {
+			values[i] -= c.figure.in(c.against.rounds[i])
+		} else if c.against != nil {
 			values[i] /= c.figure.in(c.against.rounds[i])
 		}
 	}

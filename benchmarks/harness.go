@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -78,9 +77,5 @@ func (h *harness) round(ctx context.Context, s scenario, c *contender, n int) (r
 	if h.profiles != "" && c.role != peer {
 		t.profile = filepath.Join(h.profiles, fmt.Sprintf("%s-%s-%d.prof", s.name, c.id, n))
 	}
-	r, err = c.play(ctx, t)
-	if s.onPostgres {
-		r.writtenPerKey = math.NaN() // PostgreSQL's own processes do the writing.
-	}
-	return r, err
+	return c.play(ctx, t)
 }

@@ -31,11 +31,11 @@ import (
 )
 
 type settings struct {
-	scenarios, contenders              string
-	build, built, chart, profiles, dir string
-	rounds, keys, expiring, backlog    int
-	stored, burst, calls, body         int
-	warmup, duration                   time.Duration
+	scenarios, contenders                   string
+	build, built, profiles, dir             string
+	chart, page                             string
+	rounds, keys, expiring, backlog, stored int
+	warmup, duration                        time.Duration
 }
 
 func main() {
@@ -47,15 +47,13 @@ func main() {
 	flag.IntVar(&s.rounds, "rounds", 5, "how often each contender runs; slow scenarios take fewer rounds, and close ones more")
 	flag.DurationVar(&s.duration, "duration", time.Second, "the measured part of a round")
 	flag.DurationVar(&s.warmup, "warmup", 200*time.Millisecond, "the load before it")
-	flag.IntVar(&s.keys, "keys", 10_000_000, "live keys in the scenario full, at about 700 bytes of disk each; idle has a tenth as many")
+	flag.IntVar(&s.keys, "keys", 10_000_000, "live keys in the scenario full, at about 700 bytes of disk each")
 	flag.IntVar(&s.backlog, "backlog", 100_000, "queued jobs in the scenario backlog")
 	flag.IntVar(&s.expiring, "expiring", 2000, "records that expire each second in the scenario full")
 	flag.IntVar(&s.stored, "stored", 25_000, "keys in the scenario replay")
-	flag.IntVar(&s.burst, "burst", 200, "requests at once in the scenario checkout; those of bodies and responses scale with it")
-	flag.IntVar(&s.body, "body", 32, "MiB of each large body in the scenarios nested, beside and bodies")
-	flag.IntVar(&s.calls, "calls", 50_000, "requests in a round of the scenario micro")
 	flag.StringVar(&s.profiles, "cpuprofile", "", "a folder for a CPU profile of each round of idemkit")
 	flag.StringVar(&s.chart, "chart", "", "an SVG file for the chart of the scenario new")
+	flag.StringVar(&s.page, "page", "", "a Markdown file whose tables this run replaces, each under its heading")
 	flag.StringVar(&s.dir, "dir", "/var/tmp", "where the SQLite files go: a real disk, or fsync costs nothing")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
@@ -70,14 +68,12 @@ func main() {
 
 func (s settings) validate() error {
 	switch {
-	case min(s.rounds, s.expiring, s.stored, s.burst, s.body, s.calls) < 1 || s.duration <= 0:
-		return errors.New("-rounds, -duration, -expiring, -stored, -burst, -body and -calls must be positive")
+	case min(s.rounds, s.expiring, s.stored, s.backlog) < 1 || s.duration <= 0:
+		return errors.New("-rounds, -duration, -expiring, -stored and -backlog must be positive")
 	case s.warmup < 0:
 		return errors.New("-warmup must not be negative")
-	case s.body > 32:
-		return errors.New("-body must be at most 32, to stay within the default MaxRequestBytes")
-	case min(s.keys, s.backlog) < 10:
-		return errors.New("-keys and -backlog must be at least 10")
+	case s.keys < 10:
+		return errors.New("-keys must be at least 10")
 	case s.build != "" && s.built != "":
 		return errors.New("give -build or -built, not both")
 	}
@@ -113,13 +109,16 @@ func run(ctx context.Context, s settings, out io.Writer) (err error) {
 			continue
 		}
 		measured = append(measured, scenario)
-		printFigures(log.Writer(), scenario) // A run that is cut short still shows these.
+		printTables(log.Writer(), append(figuresOf(scenario), targetsOf(scenario))) // A run that is cut short still shows these.
 		if s.chart != "" && scenario.name == charted {
 			err = errors.Join(err, drawChart(s.chart, scenario))
 		}
 	}
 	if len(measured) > 0 {
-		printSummary(out, s, measured)
+		printSummary(out, measured)
+	}
+	if s.page != "" && err == nil {
+		return updatePage(s.page, figuresOf(measured...))
 	}
 	return err
 }

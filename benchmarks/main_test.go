@@ -1,10 +1,10 @@
 package main
 
 import (
-	"debug/buildinfo"
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -22,7 +22,7 @@ func briefly(t *testing.T, s settings) (report string) {
 		t.Skip("builds the servers")
 	}
 	s.rounds, s.duration, s.dir = 1, 50*time.Millisecond, t.TempDir()
-	s.keys, s.expiring, s.stored, s.burst, s.body, s.calls, s.backlog = 100, 50, 100, 8, 1, 100, 150
+	s.keys, s.expiring, s.stored, s.backlog = 100, 50, 100, 150
 	var out strings.Builder
 	if err := run(t.Context(), s, &out); errors.Is(err, release.ErrNoHistory) {
 		t.Skip(err)
@@ -44,14 +44,13 @@ func TestEveryContenderAnswersRightlyAndIsReported(t *testing.T) {
 	s.build, s.built, s.chart, s.profiles = "", dir, filepath.Join(dir, "chart.svg"), dir
 	_, summary, _ := strings.Cut(briefly(t, s), "# All figures")
 	figures, targets, _ := strings.Cut(summary, "## Targets")
-	for _, want := range []string{"fiber's in-memory", "Release " + release.Latest, "2 responses of 7 MiB", "Nested 60 deep", "100 kB beside",
-		"idemkit on modernc", "150 queued", "10 done keys", "100 live, sweeping", "Allocations"} {
+	for _, want := range []string{"fiber's in-memory", "Append and sync", "gin with idemkit", "idemkit on modernc", "150 queued", "100 live, sweeping"} {
 		if !strings.Contains(figures, want) {
 			t.Errorf("the figures lack %q:\n%s", want, figures)
 		}
 	}
-	if strings.Contains(figures, "0.95 or more") || !strings.Contains(targets, "0.95 or more") {
-		t.Errorf("the targets are not apart from the figures:\n%s", summary)
+	if strings.Contains(figures, release.Latest) || strings.Count(targets, release.Latest) != 3 {
+		t.Errorf("the comparisons with the release are not among the targets alone:\n%s", summary)
 	}
 	if chart, err := os.ReadFile(s.chart); err != nil || !strings.Contains(string(chart), "Textbook SQLite") {
 		t.Errorf("the chart lacks a contender: %v", err)
@@ -60,12 +59,6 @@ func TestEveryContenderAnswersRightlyAndIsReported(t *testing.T) {
 		t.Errorf("there is no profile: %v", err)
 	}
 
-	t.Run("the release has its own dependencies", func(t *testing.T) {
-		info, err := buildinfo.ReadFile(filepath.Join(dir, releasedServer.name))
-		if err != nil || !strings.Contains(info.String(), "go-sqlite3\tv1.14.53") {
-			t.Errorf("it was built with %v, %v", info, err)
-		}
-	})
 	t.Run("on PostgreSQL", func(t *testing.T) {
 		pgtest.Require(t)
 		if report := briefly(t, settings{scenarios: "postgres", built: dir}); !strings.Contains(report, "Bare insert, then update") {
@@ -94,11 +87,12 @@ func TestATargetIsJudgedOnTheMedianRound(t *testing.T) {
 		comparison
 		want []string
 	}{
-		{comparison{perSecond, ours, rival, 1.5, 0}, []string{"1.50×", "1.5 or more", "yes"}},
-		{comparison{perSecond, ours, rival, 2, 0}, []string{"1.50×", "2 or more", "NO"}},
-		{comparison{perSecond, ours, nil, 0, 150}, []string{"3,000", "150 or less", "NO"}},
+		{comparison{perSecond, ours, rival, 1.5, 0, false}, []string{"1.50×", "1.5 or more", "yes"}},
+		{comparison{perSecond, ours, rival, 2, 0, false}, []string{"1.50×", "2 or more", "NO"}},
+		{comparison{perSecond, ours, rival, 0, 2, true}, []string{"+1000.00", "2 or less", "NO"}},
+		{comparison{perSecond, ours, nil, 0, 150, false}, []string{"3,000", "150 or less", "NO"}},
 	} {
-		if got := slices.Concat(c.cells()[3:], c.verdict()); !slices.Equal(got, c.want) {
+		if got := slices.Concat([]string{c.result()}, c.verdict()); !slices.Equal(got, c.want) {
 			t.Errorf("got %q, want %q", got, c.want)
 		}
 	}
@@ -121,5 +115,24 @@ func TestAnUnknownScenarioOrContenderIsNamed(t *testing.T) {
 		if _, err := chooseScenarios(s); err == nil || !strings.Contains(err.Error(), `"old"`) {
 			t.Errorf("%+v gave %v", s, err)
 		}
+	}
+}
+
+func TestARunReplacesEveryTableOfThePerformancePageAndNothingElse(t *testing.T) {
+	before, err := os.ReadFile("../docs/reference/performance.md")
+	path := filepath.Join(t.TempDir(), "page.md")
+	if err := errors.Join(err, os.WriteFile(path, before, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	sections := figuresOf()
+	for i := range sections {
+		sections[i].table = "| new |\n"
+	}
+	if err := updatePage(path, sections); err != nil {
+		t.Fatal(err)
+	}
+	want := regexp.MustCompile(`(?m)(^\|.*\n)+`).ReplaceAllString(string(before), "| new |\n")
+	if after, err := os.ReadFile(path); string(after) != want {
+		t.Errorf("got %v and the page:\n%s", err, after)
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -19,46 +21,68 @@ type table struct {
 }
 
 var (
-	loadTable    = &table{"Under load", []figure{perSecond, p50, p99, peakMemory, writtenPerKey}}
-	fullTable    = &table{"A full store", []figure{perSecond, p99, peakMemory, swept, diskPerKey, writtenPerKey}}
-	backlogTable = &table{"A backlog of jobs", []figure{jobsPerSecond, peakMemory, writtenPerKey}}
-	idleTable    = &table{"An idle Finish", []figure{pagesRead}}
-	burstTable   = &table{"Bursts and large bodies", []figure{longest, peakMemory}}
-	microTable   = &table{"One request", []figure{nanoseconds, allocations}}
+	loadTable    = &table{"Under load", []figure{perSecond, p99, peakMemory}}
+	streamTable  = &table{"Streams", []figure{firstEvent}}
+	backlogTable = &table{"A backlog of jobs", []figure{jobsPerSecond, peakMemory}}
+	fullTable    = &table{"A full store", []figure{perSecond, p99, peakMemory, diskPerKey, writtenPerKey}}
 )
 
-func printSummary(out io.Writer, s settings, scenarios []scenario) {
-	fmt.Fprintf(out, "# All figures\n\nFrom one run under %s on %s/%s, with %d CPUs. A round under load lasts %v, or half that against the release and between drivers.\n",
-		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), s.duration)
-	printFigures(out, scenarios...)
-	printTargets(out, scenarios...)
+// section is a heading and its table in Markdown, which is empty if it has no rows.
+type section struct{ heading, table string }
+
+func printSummary(out io.Writer, scenarios []scenario) {
+	fmt.Fprintf(out, "# All figures\n\nFrom one run under %s on %s/%s, with %d CPUs.\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	printTables(out, append(figuresOf(scenarios...), targetsOf(scenarios...)))
 }
 
-// printFigures writes the tables of the performance page, under its headings.
-func printFigures(out io.Writer, scenarios ...scenario) {
+func printTables(out io.Writer, sections []section) {
+	for _, s := range sections {
+		if s.table != "" {
+			fmt.Fprintf(out, "\n## %s\n\n%s", s.heading, s.table)
+		}
+	}
+}
+
+// updatePage replaces the first table under each heading of the page.
+func updatePage(path string, sections []section) error {
+	page, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	for _, s := range sections {
+		at := regexp.MustCompile(`(?m)^## ` + regexp.QuoteMeta(s.heading) + `\n(?:[^|#\n].*\n|\n)*((?:\|.*\n)+)`).FindSubmatchIndex(page)
+		if at == nil {
+			return fmt.Errorf("%s has no table under the heading %q", path, s.heading)
+		}
+		page = slices.Replace(page, at[2], at[3], []byte(s.table)...)
+	}
+	return os.WriteFile(path, page, 0o644)
+}
+
+// figuresOf returns the tables of the performance page.
+func figuresOf(scenarios ...scenario) []section {
 	var ratios [][]string
+	rows := map[*table][][]string{}
 	for _, s := range scenarios {
+		if s.unpublished {
+			continue
+		}
+		rows[s.table] = append(rows[s.table], s.table.rows(s)...)
 		for _, c := range s.comparisons {
-			if c.against != nil {
-				ratios = append(ratios, slices.Concat([]string{s.title}, c.cells(), c.certainty()))
+			if c.against != nil && !c.subtracts {
+				ratios = append(ratios, []string{s.title, c.of.name, c.against.name, c.result()})
 			}
 		}
 	}
-	printTable(out, "Ratios", []string{"Work", "Contender", "Against", "Figure"}, []string{"Ratio", "95% interval", "Rounds"}, ratios)
-
-	for _, t := range []*table{loadTable, fullTable, backlogTable, idleTable, burstTable, microTable} {
-		var rows [][]string
-		for _, s := range scenarios {
-			if s.table == t {
-				rows = append(rows, t.rows(s)...)
-			}
-		}
+	sections := []section{{"Ratios", markdown([]string{"Work", "Contender", "Against"}, []string{"Ratio"}, ratios)}}
+	for _, t := range []*table{loadTable, streamTable, backlogTable, fullTable} {
 		var columns []string
 		for _, f := range t.figures {
 			columns = append(columns, f.name)
 		}
-		printTable(out, t.heading, []string{"Work", "Contender"}, slices.Insert(columns, 1, "Range"), rows)
+		sections = append(sections, section{t.heading, markdown([]string{"Work", "Contender"}, slices.Insert(columns, 1, "Range"), rows[t])})
 	}
+	return sections
 }
 
 func (t *table) rows(s scenario) (rows [][]string) {
@@ -79,24 +103,34 @@ func (t *table) rows(s scenario) (rows [][]string) {
 	return rows
 }
 
-// printTargets is for those who tune idemkit, and has no place in the docs.
-func printTargets(out io.Writer, scenarios ...scenario) {
+// targetsOf is for those who tune idemkit, and has no place in the docs.
+func targetsOf(scenarios ...scenario) section {
 	var rows [][]string
 	for _, s := range scenarios {
 		for _, c := range s.comparisons {
-			if c.atLeast > 0 || c.atMost > 0 {
-				rows = append(rows, slices.Concat([]string{s.name}, c.cells(), c.certainty(), c.verdict()))
+			if c.atLeast == 0 && c.atMost == 0 {
+				continue
 			}
+			against := ""
+			if c.against != nil {
+				against = c.against.name + ", " + number(c.figure.median(c.against))
+			}
+			of := c.of.name + ", " + number(c.figure.median(c.of))
+			rows = append(rows, slices.Concat([]string{s.name, c.figure.name, of, against, c.result()}, c.certainty(), c.verdict()))
 		}
 	}
-	printTable(out, "Targets (not for the docs)", []string{"Scenario", "Contender", "Against", "Figure"}, []string{"Result", "95% interval", "Rounds", "Target", "Met"}, rows)
+	return section{"Targets (not for the docs)",
+		markdown([]string{"Scenario", "Figure", "Contender", "Against"}, []string{"Result", "95% interval", "Rounds", "Target", "Met"}, rows)}
 }
 
-func (c comparison) cells() []string {
-	if c.against == nil {
-		return []string{c.of.name, "", c.figure.name, number(c.value())}
+func (c comparison) result() string {
+	switch {
+	case c.against == nil:
+		return number(c.value())
+	case c.subtracts:
+		return fmt.Sprintf("%+.2f", c.value())
 	}
-	return []string{c.of.name, c.against.name, c.figure.name, fmt.Sprintf("%.2f×", c.value())}
+	return fmt.Sprintf("%.2f×", c.value())
 }
 
 // certainty gives the interval of a ratio that has enough rounds for one, and their number.
@@ -132,14 +166,16 @@ func number(v float64) string {
 	return fmt.Sprintf("%.2f", v)
 }
 
-// printTable writes Markdown, unpadded so that its lines fit the docs.
-func printTable(out io.Writer, heading string, words, numbers []string, rows [][]string) {
+// markdown returns a table, unpadded so that its lines fit the docs.
+func markdown(words, numbers []string, rows [][]string) string {
 	if len(rows) == 0 {
-		return
+		return ""
 	}
-	fmt.Fprintf(out, "\n## %s\n\n| %s |\n", heading, strings.Join(slices.Concat(words, numbers), " | "))
-	fmt.Fprintf(out, "|%s%s\n", strings.Repeat("---|", len(words)), strings.Repeat("--:|", len(numbers)))
+	var out strings.Builder
+	fmt.Fprintf(&out, "| %s |\n", strings.Join(slices.Concat(words, numbers), " | "))
+	fmt.Fprintf(&out, "|%s%s\n", strings.Repeat("---|", len(words)), strings.Repeat("--:|", len(numbers)))
 	for _, row := range rows {
-		fmt.Fprintf(out, "| %s |\n", strings.Join(row, " | "))
+		fmt.Fprintf(&out, "| %s |\n", strings.Join(row, " | "))
 	}
+	return out.String()
 }

@@ -4,10 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os/exec"
 	"runtime"
 	"slices"
-	"strings"
 
 	"github.com/idemkit/idemkit/benchmarks/internal/load"
 	"github.com/idemkit/idemkit/benchmarks/internal/proc"
@@ -23,9 +21,8 @@ type turn struct {
 // round is what one turn measured.
 type round struct {
 	load.Result
-	peakMiB, writtenPerKey       float64
-	swept, diskPerKey, pagesRead float64
-	nanoseconds, allocations     float64
+	peakMiB, writtenPerKey float64
+	swept, diskPerKey      float64
 }
 
 // play is one way to spend a turn.
@@ -65,14 +62,10 @@ func steady(plan load.Plan) play {
 	}
 }
 
-// inProcess has the server call core.Do by plan, and report the result as its greeting.
-func inProcess(plan load.Plan) play {
+// streaming has one client ask for one stream after another.
+func streaming(plan load.Plan) play {
 	return func(ctx context.Context, t turn) (round, error) {
-		text, err := json.Marshal(plan)
-		if err != nil {
-			return round{}, err
-		}
-		return t.serve(ctx, decodeResult, "-do", string(text))
+		return t.serve(ctx, func(addr string) (load.Result, error) { return load.Streams(ctx, addr, plan) })
 	}
 }
 
@@ -80,38 +73,4 @@ func inProcess(plan load.Plan) play {
 func decodeResult(greeting string) (result load.Result, err error) {
 	err = json.Unmarshal([]byte(greeting), &result)
 	return result, err
-}
-
-// atOnce sends one burst. The large part of its bodies is made only now, if extra is set.
-func atOnce(burst load.Burst, extra func() []byte) play {
-	return func(ctx context.Context, t turn) (round, error) {
-		burst := burst
-		if extra != nil {
-			burst.Extra = extra()
-		}
-		together := burst.Requests
-		if burst.Beside != nil {
-			together = 1 // or the small requests would wait for the large ones in the handler
-		}
-		return t.serve(ctx, func(addr string) (load.Result, error) { return burst.Run(ctx, addr) },
-			fmt.Sprint("-together=", together), fmt.Sprint("-padding=", burst.Padding))
-	}
-}
-
-// micro runs one case of the server's BenchmarkRequest.
-func micro(router, kind string, calls int) play {
-	return func(ctx context.Context, t turn) (r round, err error) {
-		out, err := exec.CommandContext(ctx, t.binary, "-test.run=^$", "-test.cpuprofile="+t.profile,
-			fmt.Sprintf("-test.bench=^BenchmarkRequest$/^%s$/^%s$", router, kind), fmt.Sprintf("-test.benchtime=%dx", calls)).CombinedOutput()
-		if err == nil {
-			var name string
-			var bytes int
-			_, line, _ := strings.Cut(string(out), "BenchmarkRequest/")
-			_, err = fmt.Sscanf(line, "%s %d %f ns/op %d B/op %f allocs/op", &name, &r.Keys, &r.nanoseconds, &bytes, &r.allocations)
-		}
-		if err != nil {
-			return r, fmt.Errorf("%w\n%s", err, out)
-		}
-		return r, nil
-	}
 }

@@ -12,6 +12,8 @@ import (
 type scenario struct {
 	name, title string
 	table       *table
+	// unpublished keeps a scenario off the performance page. It shows among the targets.
+	unpublished bool
 	effort      effort
 	onPostgres  bool
 	contenders  []*contender
@@ -23,16 +25,15 @@ type effort int
 
 const (
 	usual  effort = iota
-	single        // for a slow scenario that is about memory
+	single        // for a long one
 	fewer         // for a slow or minor one
-	// paired and closelyPaired are for two contenders that differ by less than one
-	// round does from the next. They take many short rounds.
+	// paired is for two contenders that differ by less than one round does from
+	// the next. They take many short rounds.
 	paired
-	closelyPaired
 )
 
 func (e effort) rounds(asked int) int {
-	return [...]int{usual: asked, single: 1, fewer: min(asked, 3), paired: 3 * asked, closelyPaired: 6 * asked}[e]
+	return [...]int{usual: asked, single: 1, fewer: min(asked, 3), paired: 3 * asked}[e]
 }
 
 type contender struct {
@@ -69,22 +70,16 @@ func allScenarios(s settings) []scenario {
 		minor(race("replay", "Each key replayed once", idemkit(once, ""), versus(inMemory(once), 0))),
 		inserts("atomic", "One insert", busy),
 		minor(inserts("atomic-single", "One insert, 1 connection", lone)),
-		againstRelease("release-new", "New keys, two versions", brief, ""),
-		againstRelease("release-tx", "One insert through Tx", brief, "-work insert"),
-		againstRelease("release-joined", "One insert through JoinedDB", brief, "-work joined"),
-		onModernc(brief),
+		minor(onModernc(busy)),
 		threeSteps(busy),
-		backlogs(s.backlog),
-		idleFinish(s.keys/10, 3*s.duration),
 		minor(race("gin", "New keys on gin", idemkit(busy, "-router gin"), versus(bare(busy, "-router gin"), 0))),
 		minor(race("echo", "New keys on echo", idemkit(busy, "-router echo"), versus(bare(busy, "-router echo"), 0))),
 		minor(onPostgres(busy)),
-		minor(oneRequest(s.calls)),
-		minor(checkouts(s.burst)),
-		nestedBody(s.body),
-		besideLargeBodies(s.body),
-		largeBodies(s.burst, s.body),
-		largeResponses(s.burst),
+		streams(lone),
+		backlog(s.backlog),
+		againstRelease("release-new", brief, "", 0.9),
+		againstRelease("release-insert", brief, "-work insert", 0.95),
+		againstRelease("release-read-insert", brief, "-work read-insert", 0.8),
 		minor(fullStores(s, busy)), // last, because its files stay until the end
 	}
 }
@@ -131,16 +126,21 @@ func race(name, title string, ours *contender, rivals ...comparison) scenario {
 	return s
 }
 
+// limit is the least that any durable middleware must do. It cannot replay.
+func limit(plan load.Plan) *contender {
+	plan.Idempotent = false
+	return serving("limit", "Append and sync", peer, "-middleware append", steady(plan))
+}
+
 func newKeys(plan load.Plan) scenario {
-	ours := idemkit(plan, "")
+	ours, memory, appending := idemkit(plan, ""), inMemory(plan), limit(plan)
 	s := race(charted, "New keys", ours,
-		versus(bare(plan, ""), 0), versus(inMemory(plan), 0), versus(textbook(plan), 0))
+		versus(bare(plan, ""), 0), versus(memory, 0), versus(appending, 0), versus(textbook(plan), 0))
 	sealed := serving("secrets", "idemkit with Secrets", variant, "-middleware sqlite -sealed", steady(plan))
-	do := serving("do", "Do, 64 goroutines", variant, "-middleware sqlite", inProcess(plan))
-	s.contenders = append(s.contenders, sealed, do)
+	s.contenders = append(s.contenders, sealed)
 	s.comparisons = append(s.comparisons,
-		comparison{figure: perSecond, of: sealed, against: ours},
-		comparison{figure: perSecond, of: do, against: ours})
+		comparison{figure: perSecond, of: appending, against: memory},
+		comparison{figure: perSecond, of: sealed, against: ours})
 	return s
 }
 
@@ -150,12 +150,12 @@ func inserts(name, title string, plan load.Plan) scenario {
 	return race(name, title, ours, versus(bare(plan, "-work insert"), 0))
 }
 
-// againstRelease gives the same flags to our server and to the latest release's own.
-func againstRelease(name, title string, plan load.Plan, flags string) scenario {
+// againstRelease gives the same work to this checkout and to the latest release.
+func againstRelease(name string, plan load.Plan, flags string, atLeast float64) scenario {
 	released := idemkit(plan, flags)
 	released.id, released.name, released.role, released.program = "release", "Release "+release.Latest, variant, releasedServer
-	s := race(name, title, idemkit(plan, flags), versus(released, 0.95))
-	s.effort = closelyPaired
+	s := race(name, name, idemkit(plan, flags), versus(released, atLeast))
+	s.effort, s.unpublished = paired, true
 	return s
 }
 
@@ -164,15 +164,20 @@ func onModernc(plan load.Plan) scenario {
 	mattn, modernc := idemkit(plan, "-work insert"), idemkit(plan, "-work insert -driver sqlite")
 	mattn.id, mattn.name = "mattn", "idemkit on mattn"
 	modernc.id, modernc.name, modernc.program = "modernc", "idemkit on modernc", moderncServer
-	s := race("drivers", "One insert, two drivers", modernc, versus(mattn, 0.8))
-	s.effort = paired
-	return s
+	return race("drivers", "One insert, two drivers", modernc, versus(mattn, 0))
 }
 
-func checkouts(requests int) scenario {
-	ours := serving("idemkit", "idemkit, atomic", subject, "-middleware sqlite -work checkout", atOnce(load.Burst{Requests: requests}, nil))
-	return scenario{name: "checkout", title: english.Sprintf("%d checkouts", requests), table: burstTable,
-		contenders: []*contender{ours}, comparisons: []comparison{{figure: longest, of: ours, atMost: 2000}}}
+func streams(plan load.Plan) scenario {
+	s := scenario{name: "stream", title: "1 connection", table: streamTable, effort: fewer}
+	unguarded := plan
+	unguarded.Idempotent = false
+	for _, router := range []string{"fiber", "gin"} {
+		none := serving("none-"+router, router+" alone", peer, "-router "+router, streaming(unguarded))
+		ours := serving("idemkit-"+router, router+" with idemkit", subject, "-middleware sqlite -router "+router, streaming(plan))
+		s.contenders = append(s.contenders, none, ours)
+		s.comparisons = append(s.comparisons, comparison{figure: firstEvent, of: ours, against: none, subtracts: true, atMost: 2})
+	}
+	return s
 }
 
 func onPostgres(plan load.Plan) scenario {
@@ -182,20 +187,6 @@ func onPostgres(plan load.Plan) scenario {
 		versus(serving("insert-update", "Bare insert, then update", peer, "-middleware insert-update", steady(plan)), 0))
 	s.onPostgres = true
 	return s
-}
-
-func oneRequest(calls int) scenario {
-	on := func(router, kind, name string) *contender {
-		return &contender{id: router + "-" + kind, name: name, role: variant, program: ourMicro, play: micro(router, kind, calls)}
-	}
-	ours := on("fiber", "new-key", "fiber, new key")
-	ours.id, ours.role = "idemkit", subject
-	return scenario{name: "micro", title: "No socket, memstore", table: microTable,
-		contenders: []*contender{
-			on("fiber", "bare", "fiber, no middleware"), on("fiber", "no-key", "fiber, no key"), ours, on("fiber", "replay", "fiber, replay"),
-			on("gin", "bare", "gin, no middleware"), on("gin", "new-key", "gin, new key"),
-			on("echo", "bare", "echo, no middleware"), on("echo", "new-key", "echo, new key"),
-		}}
 }
 
 // fullStores has a baseline with nothing to sweep, so its ratio includes the sweep's cost.

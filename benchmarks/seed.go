@@ -129,7 +129,7 @@ func saveOne(ctx context.Context, path string, retention time.Duration) (err err
 func clone(ctx context.Context, db *sql.DB, n int, first time.Time, spread time.Duration) error {
 	var others string
 	err := db.QueryRowContext(ctx, `SELECT group_concat(name) FROM pragma_table_info('idemkit_records')
-		WHERE name NOT IN ('id', 'expires', 'digest')`).Scan(&others)
+		WHERE name NOT IN ('id', 'kept_until', 'digest')`).Scan(&others)
 	if err != nil || n == 0 {
 		return err
 	}
@@ -142,7 +142,7 @@ func clone(ctx context.Context, db *sql.DB, n int, first time.Time, spread time.
 		// If it read the table that it fills, SQLite would write every row twice.
 		_, err := db.ExecContext(ctx, `CREATE TEMP TABLE IF NOT EXISTS model AS SELECT * FROM idemkit_records ORDER BY id DESC LIMIT 1;
 			WITH RECURSIVE series(i) AS (SELECT ?1 UNION ALL SELECT i + 1 FROM series WHERE i + 1 < ?2)
-			INSERT INTO idemkit_records (id, expires, digest, `+others+`)
+			INSERT INTO idemkit_records (id, kept_until, digest, `+others+`)
 			SELECT ?3 + i*?4, ?3 + i*?4, randomblob(16), `+others+` FROM series CROSS JOIN model`,
 			from, min(from+batch, n), first.UnixMicro(), step)
 		if err != nil {

@@ -49,6 +49,8 @@ func newContender(o options) (*contender, error) {
 	case "in-memory":
 		c.fiberOnly = idempotency.New(idempotency.Config{KeyHeader: keyHeader})
 		return c, nil
+	case "append":
+		return c, c.useAppendLog(o.db)
 	case "textbook":
 		return c, c.useTextbook(o.db)
 	case "sqlite":
@@ -82,12 +84,10 @@ func (c *contender) useSQLite(path string) error {
 		}
 	case "insert":
 		config.Atomic, err = true, c.insertThroughTx()
-	case "joined":
-		config.Atomic, err = true, c.insertThroughPool(store.JoinedDB())
+	case "read-insert":
+		config.Atomic, err = true, c.readAndInsert(store.JoinedDB())
 	case "steps":
 		c.takeSteps()
-	case "checkout":
-		config.Atomic, err = true, c.checkOut()
 	default:
 		err = fmt.Errorf("-work %q is unknown", c.work)
 	}

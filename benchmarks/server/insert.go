@@ -11,19 +11,19 @@ import (
 const insertContact = `INSERT INTO contacts (body) VALUES (?)`
 
 func (c *contender) createContacts() error {
-	c.check = func() error { return c.checkCount("rows", `SELECT count(*) FROM contacts`) }
+	c.check = c.checkRows
 	_, err := c.db.Exec(`CREATE TABLE IF NOT EXISTS contacts (id INTEGER PRIMARY KEY, body BLOB NOT NULL)`)
 	return err
 }
 
-// checkCount fails unless query counts one for each run of the handler.
-func (c *contender) checkCount(what, query string) error {
+// checkRows fails unless each run of the handler left one row.
+func (c *contender) checkRows() error {
 	var count uint64
-	if err := c.db.QueryRow(query).Scan(&count); err != nil {
+	if err := c.db.QueryRow(`SELECT count(*) FROM contacts`).Scan(&count); err != nil {
 		return err
 	}
 	if runs := c.runs.Load(); count != runs {
-		return fmt.Errorf("%d runs of the handler left %d %s", runs, count, what)
+		return fmt.Errorf("%d runs of the handler left %d rows", runs, count)
 	}
 	return nil
 }
@@ -45,19 +45,25 @@ func (c *contender) insertPlainly(path string) error {
 }
 
 func (c *contender) insertThroughTx() error {
-	c.before = func(ctx context.Context, body []byte) error {
-		tx, err := core.Tx(ctx)
-		if err == nil {
-			_, err = tx.ExecContext(ctx, insertContact, body)
-		}
-		return err
-	}
+	c.before = insertContactInTx
 	return c.createContacts()
 }
 
-// insertThroughPool is a data layer that knows nothing of idemkit.
-func (c *contender) insertThroughPool(db *sql.DB) error {
+func insertContactInTx(ctx context.Context, body []byte) error {
+	tx, err := core.Tx(ctx)
+	if err == nil {
+		_, err = tx.ExecContext(ctx, insertContact, body)
+	}
+	return err
+}
+
+// readAndInsert is a data layer that knows nothing of idemkit, and looks before it writes.
+func (c *contender) readAndInsert(db *sql.DB) error {
 	c.before = func(ctx context.Context, body []byte) error {
+		var newest sql.NullInt64
+		if err := db.QueryRowContext(ctx, `SELECT max(id) FROM contacts`).Scan(&newest); err != nil {
+			return err
+		}
 		_, err := db.ExecContext(ctx, insertContact, body)
 		return err
 	}

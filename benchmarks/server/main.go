@@ -11,30 +11,24 @@ import (
 	"net"
 	"os"
 	"runtime/pprof"
-	"time"
 )
 
 type options struct {
-	router, middleware, db, driver, work, plan, profile string
-	idle                                                time.Duration
-	sealed                                              bool
-	together, padding, queue, drain                     int
+	router, middleware, db, driver, work, profile string
+	sealed                                        bool
+	queue, drain                                  int
 }
 
 func main() {
 	var o options
-	flag.StringVar(&o.router, "router", "fiber", "fiber, gin, echo or http")
-	flag.StringVar(&o.middleware, "middleware", "none", "none, in-memory, textbook, sqlite, insert-update or postgres")
+	flag.StringVar(&o.router, "router", "fiber", "fiber, gin or echo")
+	flag.StringVar(&o.middleware, "middleware", "none", "none, in-memory, append, textbook, sqlite, insert-update or postgres")
 	flag.StringVar(&o.db, "db", "", "the SQLite file or the PostgreSQL URL")
 	flag.StringVar(&o.driver, "driver", "", "on sqlite, the name to give OpenDriver: sqlite, in a build with the tag modernc")
-	flag.StringVar(&o.work, "work", "", "what the handler does before it answers: insert, joined, steps, job or checkout; or queue, which has no handler")
+	flag.StringVar(&o.work, "work", "", "what the handler does before it answers: insert, read-insert, steps or job; or queue, which has no handler")
 	flag.BoolVar(&o.sealed, "sealed", false, "on sqlite, set Config.Secrets")
-	flag.StringVar(&o.plan, "do", "", "serve nothing, but call core.Do by this load.Plan, in JSON")
 	flag.IntVar(&o.queue, "queue", 0, "with -work queue, queue this many jobs, and run none")
 	flag.IntVar(&o.drain, "drain", 0, "with -work queue, run Finish until this many jobs are done")
-	flag.DurationVar(&o.idle, "idle", 0, "with -work queue, run Finish for this long, and print the bytes that it read")
-	flag.IntVar(&o.together, "together", 1, "on http, how many handlers wait for each other")
-	flag.IntVar(&o.padding, "padding", 0, "on http, the spaces after each answer")
 	flag.StringVar(&o.profile, "cpuprofile", "", "write a CPU profile to this file")
 	flag.Parse()
 
@@ -60,10 +54,7 @@ func (c *contender) run() error {
 		defer pprof.StopCPUProfile()
 	}
 	start := c.listen
-	switch {
-	case c.plan != "":
-		start = c.callDo
-	case c.work == "queue":
+	if c.work == "queue" {
 		start = c.workOnQueue
 	}
 	if err := start(); err != nil {

@@ -9,19 +9,14 @@ import (
 	"time"
 
 	"github.com/idemkit/idemkit/benchmarks/internal/load"
-	"github.com/idemkit/idemkit/benchmarks/internal/proc"
 	"github.com/idemkit/idemkit/core"
 )
 
 // workOnQueue serves nothing. It prints what it measured, in place of an address.
 func (c *contender) workOnQueue() error {
-	job := core.NewJob(c.engine, "contact", func(ctx context.Context, body string) (int64, error) {
-		defer c.runs.Add(1)
-		return insertRow(ctx, insertContact, body)
+	job := core.NewJob(c.engine, "contact", func(ctx context.Context, body string) (uint64, error) {
+		return c.runs.Add(1), insertContactInTx(ctx, []byte(body))
 	})
-	if c.idle > 0 {
-		return c.finishNothing()
-	}
 	if err := c.createContacts(); err != nil {
 		return err
 	}
@@ -36,7 +31,7 @@ func (c *contender) workOnQueue() error {
 	return json.NewEncoder(os.Stdout).Encode(result)
 }
 
-func (c *contender) queueJobs(job *core.Job[string, int64]) (_ load.Result, err error) {
+func (c *contender) queueJobs(job *core.Job[string, uint64]) (_ load.Result, err error) {
 	const perCommit = 100
 	for first := 0; first < c.queue && err == nil; first += perCommit {
 		call := core.Call{Scope: load.Authorization, Key: fmt.Sprint(first)}
@@ -50,7 +45,7 @@ func (c *contender) queueJobs(job *core.Job[string, int64]) (_ load.Result, err 
 	return load.Result{}, err
 }
 
-func (c *contender) drainJobs(job *core.Job[string, int64]) (load.Result, error) {
+func (c *contender) drainJobs(job *core.Job[string, uint64]) (load.Result, error) {
 	const patience = 5 * time.Minute
 	start, stop := time.Now(), c.startFinish()
 	for c.runs.Load() < uint64(c.drain) && time.Since(start) < patience {
@@ -65,21 +60,11 @@ func (c *contender) drainJobs(job *core.Job[string, int64]) (load.Result, error)
 	return result, errors.Join(err, stop())
 }
 
-func anyUnfinished(job *core.Job[string, int64]) (bool, error) {
+func anyUnfinished(job *core.Job[string, uint64]) (bool, error) {
 	for _, err := range job.Unfinished(context.Background()) {
 		return err == nil, err
 	}
 	return false, nil
-}
-
-func (c *contender) finishNothing() error {
-	// The store's sweep is not to count. It runs each second, and Finish each half. If they
-	// met, the pool would open a second connection, whose cache the sweep would have to fill.
-	time.Sleep(1250 * time.Millisecond)
-	before, stop := proc.BytesRead(os.Getpid()), c.startFinish()
-	time.Sleep(c.idle)
-	fmt.Println(proc.BytesRead(os.Getpid()) - before)
-	return stop()
 }
 
 func (c *contender) startFinish() (stop func() error) {

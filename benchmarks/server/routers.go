@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"io"
 	"net"
 	"net/http"
@@ -21,7 +22,6 @@ var routers = map[string]func(*contender, net.Listener) error{
 	"fiber": func(c *contender, l net.Listener) error { return c.onFiber().Listener(l) },
 	"gin":   func(c *contender, l net.Listener) error { return http.Serve(l, c.onGin()) },
 	"echo":  func(c *contender, l net.Listener) error { return http.Serve(l, c.onEcho()) },
-	"http":  func(c *contender, l net.Listener) error { return http.Serve(l, c.onHTTP()) },
 }
 
 func (c *contender) onFiber() *fiber.App {
@@ -40,6 +40,14 @@ func (c *contender) onFiber() *fiber.App {
 		ctx.Set(fiber.HeaderContentType, jsonType)
 		return ctx.Status(http.StatusCreated).Send(answer)
 	})
+	app.Post(load.StreamPath, func(ctx *fiber.Ctx) error {
+		answer := load.Answer(ctx.BodyRaw(), c.runs.Add(1))
+		ctx.Set(fiber.HeaderContentType, load.StreamType)
+		ctx.Context().SetBodyStreamWriter(func(w *bufio.Writer) {
+			load.WriteStream(w, func() { _ = w.Flush() }, answer) // The load checks what arrives.
+		})
+		return nil
+	})
 	return app
 }
 
@@ -56,6 +64,11 @@ func (c *contender) onGin() http.Handler {
 			return
 		}
 		ctx.Data(http.StatusCreated, jsonType, answer)
+	})
+	router.POST(load.StreamPath, func(ctx *gin.Context) {
+		body, _ := ctx.GetRawData() // The load checks what arrives.
+		ctx.Header("Content-Type", load.StreamType)
+		load.WriteStream(ctx.Writer, ctx.Writer.Flush, load.Answer(body, c.runs.Add(1)))
 	})
 	return router
 }

@@ -36,8 +36,8 @@ type Plan struct {
 
 // Result is what a run measured.
 type Result struct {
-	PerSecond         float64
-	P50, P99, Longest time.Duration
+	PerSecond float64
+	P50, P99  time.Duration
 	// Keys is how many were sent, warm-up included, and so how often the
 	// handler should have run.
 	Keys int64
@@ -71,11 +71,6 @@ func Run(ctx context.Context, addr string, plan Plan) (Result, error) {
 	return (&run{Plan: plan}).on(ctx, clients)
 }
 
-// Call is [Run] with no socket: a goroutine calls client in place of each connection.
-func Call(ctx context.Context, plan Plan, client Client) (Result, error) {
-	return (&run{Plan: plan}).on(ctx, slices.Repeat([]Client{client}, plan.Connections))
-}
-
 func (r *run) on(ctx context.Context, clients []Client) (Result, error) {
 	if err := r.store(ctx, clients); err != nil {
 		return Result{}, err
@@ -100,7 +95,7 @@ func (r *run) on(ctx context.Context, clients []Client) (Result, error) {
 func summarize(timings []time.Duration, elapsed time.Duration, keys int64) Result {
 	slices.Sort(timings)
 	n := len(timings)
-	return Result{float64(n) / elapsed.Seconds(), timings[n/2], timings[n*99/100], timings[n-1], keys}
+	return Result{float64(n) / elapsed.Seconds(), timings[n/2], timings[n*99/100], keys}
 }
 
 // store makes the requests that will be retried.

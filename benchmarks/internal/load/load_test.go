@@ -76,19 +76,19 @@ func TestAWrongResponseFailsTheRun(t *testing.T) {
 func TestEachStoredKeyIsRetriedExactlyOnce(t *testing.T) {
 	var mu sync.Mutex
 	seen := map[string]int{}
-	plan := load.Plan{Connections: 7, Stored: 100, Once: true}
-	result, err := load.Call(t.Context(), plan, func(r load.Request) ([]byte, error) {
+	result, _, err := runAgainst(t, load.Plan{Stored: 100, Once: true}, func(w http.ResponseWriter, answer []byte) {
 		mu.Lock()
 		defer mu.Unlock()
-		seen[string(r.Key())]++
-		return load.Answer(r.Body(), 1), nil
+		replay := load.Answer(answer, 1) // It starts as the request's body does, with the key.
+		seen[string(replay)]++
+		created(w, replay)
 	})
 	if err != nil || result.Keys != 100 || len(seen) != 100 {
 		t.Fatalf("got %+v, %v with %d keys", result, err, len(seen))
 	}
 	for key, times := range seen {
 		if times != 2 {
-			t.Errorf("key %s was sent %d times, want 2", key, times)
+			t.Errorf("the request for %s was sent %d times, want 2", key, times)
 		}
 	}
 }

@@ -15,9 +15,6 @@ func PeakMiB(pid int) float64 { return counter(pid, "status", "VmHWM") / 1024 }
 // BytesWritten is what the process has sent on its way to the disk, in whole pages.
 func BytesWritten(pid int) float64 { return counter(pid, "io", "write_bytes") }
 
-// BytesRead is what its calls of read have returned, also from the kernel's cache.
-func BytesRead(pid int) float64 { return counter(pid, "io", "rchar") }
-
 func counter(pid int, file, name string) float64 {
 	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
 	_, rest, _ := strings.Cut("\n"+string(text), "\n"+name+":")

@@ -1,5 +1,5 @@
 // Package release gets the source of a release from the repository's history,
-// for tests and benchmarks that run it beside today's code.
+// for the benchmarks that run it beside today's code.
 package release
 
 import (
@@ -12,11 +12,8 @@ import (
 	"strings"
 )
 
-// The commits of the releases.
-const (
-	First  = "05b7b74"
-	Latest = "ab96597"
-)
+// Latest is the commit of the latest release.
+const Latest = "d0d65f2"
 
 // ErrNoHistory means that the working directory is not in a clone that has the commit.
 var ErrNoHistory = errors.New("not here: run this in a full git clone")
