@@ -69,6 +69,10 @@ type noteKind int
 const (
 	// arrived is a keyed request, before its claim.
 	arrived noteKind = iota
+	// ran is the start of a handler in the default mode, with what core.Rerun told it.
+	ran
+	// failed is the end of such a handler in a 5xx, after which its key may run again.
+	failed
 	// acknowledged is a 201 with its body, before its first byte leaves.
 	acknowledged
 	// unsaved is a 201 of the default mode whose save failed, which promises nothing.
@@ -96,10 +100,17 @@ type app struct {
 	tell func(note)
 	// failedSaves holds the keys for which Save has failed.
 	failedSaves sync.Map
+	// unsyncedClaims takes the sync from the default mode's claims.
+	unsyncedClaims bool
 
 	checkout *core.Job[string, string]
 	mail     *core.Job[letter, struct{}]
 	finish   func(context.Context) error
+}
+
+func (a *app) Claim(ctx context.Context, c core.Claim) (core.Record, error) {
+	c.Durable = c.Durable && !a.unsyncedClaims
+	return a.Store.Claim(ctx, c)
 }
 
 func (a *app) Save(ctx context.Context, c core.Claim, response []byte) error {
@@ -111,9 +122,10 @@ func (a *app) Save(ctx context.Context, c core.Claim, response []byte) error {
 }
 
 func newApp(store *sqlitestore.Store, logger *slog.Logger, tell func(note)) (*app, error) {
+	const build = "powerloss" // or each server would hash the test binary
 	a := &app{Store: store, tell: tell}
-	defaultEngine, defaultErr := core.New(core.Config{Store: a, Logger: logger})
-	atomicEngine, atomicErr := core.New(core.Config{Store: store, Logger: logger, Atomic: true, FinishAfter: 20 * time.Millisecond})
+	defaultEngine, defaultErr := core.New(core.Config{Store: a, Logger: logger, Build: build})
+	atomicEngine, atomicErr := core.New(core.Config{Store: store, Logger: logger, Build: build, Atomic: true, FinishAfter: 20 * time.Millisecond})
 	if err := errors.Join(defaultErr, atomicErr); err != nil {
 		return nil, err
 	}
@@ -150,6 +162,14 @@ func (a *app) handle(w http.ResponseWriter, r *http.Request) {
 	}
 	var seen string
 	var err error
+	if routeOf(key).keyed() && !routeOf(key).atomic() {
+		a.tell(note{ran, key, fmt.Sprint(core.Rerun(ctx))})
+		defer func() {
+			if err != nil {
+				a.tell(note{failed, key, ""})
+			}
+		}()
+	}
 	if routeOf(key).hasSteps() {
 		seen, err = a.runSteps(ctx, key)
 	}

@@ -24,6 +24,7 @@ import (
 var (
 	errDamaged   = errors.New("the database is damaged")
 	errLost      = errors.New("an acknowledged response is lost")
+	errClaimLost = errors.New("a handler ran before its claim was on disk, and so runs again")
 	errWriteLost = errors.New("a write through DB() is lost")
 	errStepLost  = errors.New("a step's downstream key or result has changed")
 	errJobLost   = errors.New("a job that had begun, or was queued, does not end with each of its effects once")
@@ -31,8 +32,8 @@ var (
 )
 
 // cuts returns n moments, in order, each as the number of events before it. Half
-// are close to a checkpoint, a start of the WAL or a failure. If a sync fails,
-// none is before that, because the other scenarios cover those.
+// are close to a checkpoint, a start of the WAL or a failure, and a sixth follow the start
+// of a handler in the default mode. If a sync fails, none is before that, because the other scenarios cover those.
 func (r recording) cuts(random *rand.Rand, n int) []int {
 	from := max(0, slices.IndexFunc(r.trace, func(e event) bool { return e.kind == syncFailed }))
 	var landmarks []int
@@ -47,6 +48,8 @@ func (r recording) cuts(random *rand.Rand, n int) []int {
 		if cuts[i] = from + random.IntN(len(r.trace)-from); i%2 == 1 {
 			reach := []int{3, 30, 300}[random.IntN(3)]
 			cuts[i] = min(max(from, landmarks[random.IntN(len(landmarks))]+random.IntN(2*reach)-reach/2), len(r.trace))
+		} else if i%6 == 0 {
+			cuts[i] += 1 + slices.IndexFunc(r.trace[cuts[i]:], func(e event) bool { return e.kind == noted && e.note.Kind == ran })
 		}
 	}
 	slices.Sort(cuts)
@@ -117,10 +120,15 @@ func checkImage(path string, notes []note) error {
 		return errors.Join(fmt.Errorf("%w: %q", errDamaged, verdict), err)
 	}
 	// The leases would have ended during the reboot.
-	if _, err := store.DB().Exec(`UPDATE idemkit_records SET lease_until = 1 WHERE lease_until IS NOT NULL`); err != nil {
+	if _, err := store.DB().Exec(`UPDATE idemkit_records SET lease_ends = 1 WHERE lease_ends IS NOT NULL`); err != nil {
 		return err
 	}
-	a, err := newApp(store, quiet, func(note) {})
+	ranAgain := map[string]string{} // what core.Rerun told each handler that a retry ran
+	a, err := newApp(store, quiet, func(n note) {
+		if n.Kind == ran { // No job notes this, so only the retries' goroutine gets here.
+			ranAgain[n.Key] = n.Value
+		}
+	})
 	if err != nil {
 		return err
 	}
@@ -144,12 +152,21 @@ func checkImage(path string, notes []note) error {
 			wrong[kind] = fmt.Errorf("%w: %s had %q, and now has %q", kind, n.Key, n.Value, found)
 		}
 	}
+	mayHaveWritten := map[string]bool{}
 	for _, n := range notes {
+		if n.Kind == ran || n.Kind == failed {
+			mayHaveWritten[n.Key] = n.Kind == ran
+		}
+	}
+	for _, n := range notes {
+		rerun, runsAgain := ranAgain[n.Key]
 		answer, r := answers[n.Key], routeOf(n.Key)
 		isOnly := func(rows []string) bool { return len(rows) == 1 && strings.Contains(answer, rows[0]) }
 		switch {
 		case n.Kind == acknowledged && answer != n.Value: // Each run makes a new receipt.
 			report(errLost, n, answer)
+		case n.Kind == ran && mayHaveWritten[n.Key] && runsAgain && (!r.hasSteps() || rerun != "true"): // Only steps resume.
+			report(errClaimLost, n, answer)
 		case n.Kind == stepSaw && !strings.Contains(answer, n.Value):
 			report(errStepLost, n, answer)
 		case n.Kind == committed && !slices.Contains(orders[n.Key], n.Value):
@@ -158,15 +175,18 @@ func checkImage(path string, notes []note) error {
 			report(errRows, note{Key: n.Key, Value: answer}, slices.Concat(orders[n.Key], reservations[n.Key])...)
 		}
 	}
-	return errors.Join(wrong[errLost], wrong[errStepLost], wrong[errWriteLost], wrong[errRows], jobFault)
+	return errors.Join(wrong[errLost], wrong[errClaimLost], wrong[errStepLost], wrong[errWriteLost], wrong[errRows], jobFault)
 }
 
+// retry wants a 201, or in the default mode the answer that the outcome is unknown.
 func retry(handler http.Handler, key string) (body string, err error) {
 	request, _ := http.NewRequest(http.MethodPost, "/", http.NoBody)
 	request.RequestURI = "/"
 	request.Header.Set("Idempotency-Key", key)
 	response := httptest.NewRecorder()
-	if handler.ServeHTTP(response, request); response.Code != http.StatusCreated {
+	handler.ServeHTTP(response, request)
+	isUnknown := !routeOf(key).atomic() && strings.Contains(response.Body.String(), "idempotency_outcome_unknown")
+	if response.Code != http.StatusCreated && !isUnknown {
 		return "", fmt.Errorf("the retry of %s got %d: %s", key, response.Code, response.Body)
 	}
 	return response.Body.String(), nil

@@ -56,7 +56,7 @@ func (a *app) orderAndQueue(ctx context.Context, key, receipt string) error {
 // finishJobs runs Finish on an image until no job is owed.
 func (a *app) finishJobs() (err error) {
 	// The waits between attempts would have passed during the reboot.
-	if _, err := a.DB().Exec(`UPDATE idemkit_jobs SET due = 1 WHERE due IS NOT NULL`); err != nil {
+	if _, err := a.DB().Exec(`UPDATE idemkit_records SET due = 1 WHERE due IS NOT NULL`); err != nil {
 		return err
 	}
 	ctx, stop := context.WithTimeout(context.Background(), time.Minute)
@@ -68,7 +68,7 @@ func (a *app) finishJobs() (err error) {
 	}()
 	for ; ; time.Sleep(time.Millisecond) {
 		var owed int
-		if err := a.DB().QueryRow(`SELECT count(*) FROM idemkit_jobs`).Scan(&owed); err != nil || owed == 0 {
+		if err := a.DB().QueryRow(`SELECT count(*) FROM idemkit_records WHERE state IN ('owed', 'parked')`).Scan(&owed); err != nil || owed == 0 {
 			return err
 		}
 		if ctx.Err() != nil {

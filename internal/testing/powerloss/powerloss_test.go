@@ -82,9 +82,9 @@ func (a *totals) add(b totals) {
 
 func (a *totals) String() string {
 	return fmt.Sprintf("%d images, %d of them faulty, replayed %d responses. Their %d traces held %d acknowledged responses, "+
-		"%d sent after a failed save, %d keys and results of steps, %d steps of queued jobs, %d writes through DB(), "+
+		"%d sent after a failed save, %d runs of handlers in the default mode, %d keys and results of steps, %d steps of queued jobs, %d writes through DB(), "+
 		"%d sweeps, %d checkpoints, %d starts of the WAL and %d failed syncs. The largest WAL had %d MiB",
-		a.images, a.faulty, a.replays, a.traces, a.notes[acknowledged], a.notes[unsaved], a.notes[stepSaw], a.notes[mailed],
+		a.images, a.faulty, a.replays, a.traces, a.notes[acknowledged], a.notes[unsaved], a.notes[ran], a.notes[stepSaw], a.notes[mailed],
 		a.notes[committed], a.notes[swept], a.checkpoints, a.walStarts, a.failedSyncs, a.largestWAL>>20)
 }
 
@@ -126,6 +126,9 @@ func (s scenario) checkTally(t *testing.T, so tally) {
 	if so.notes[stepSaw] == 0 || so.notes[committed] == 0 {
 		t.Errorf("the trace lacks steps or writes through DB(): %+v", so)
 	}
+	if slices.Contains(s.only, defaultOrder) && so.notes[ran] == 0 {
+		t.Errorf("the trace lacks handlers of the default mode: %+v", so)
+	}
 	if slices.Contains(s.only, queuingOrder) && so.notes[mailed] == 0 {
 		t.Errorf("the trace lacks queued jobs: %+v", so)
 	}
@@ -141,6 +144,14 @@ func TestAPowerCutLosesResponsesUnderSkipSync(t *testing.T) {
 	random := rand.New(rand.NewPCG(*seed, 0))
 	faults, _ := scenario{role: role{SkipSync: true}}.record(t, random).checkImages(t, random, 30)
 	expectFaults(t, faults, 30, errLost, errStepLost, errWriteLost, errJobLost)
+}
+
+func TestAPowerCutRunsAHandlerTwiceIfItsClaimIsNotSynced(t *testing.T) {
+	skipIfShort(t)
+	t.Parallel()
+	random := rand.New(rand.NewPCG(*seed, 0))
+	faults, _ := scenario{role: role{UnsyncedClaims: true}, only: []route{defaultOrder}}.record(t, random).checkImages(t, random, 60)
+	expectFaults(t, faults, 60, errClaimLost)
 }
 
 func TestAPowerCutDamagesADiskThatIgnoresSyncs(t *testing.T) {

@@ -231,7 +231,7 @@ func prepare(t *testing.T, path string) []byte {
 	for i := range expiredRecords {
 		testdb.Finish(t, store, testdb.NewClaim(fmt.Sprint("expired-", i)), make([]byte, 200))
 	}
-	testdb.Exec(t, store.DB(), `UPDATE idemkit_records SET expires = 1, id = -id`)
+	testdb.Exec(t, store.DB(), `UPDATE idemkit_records SET kept_until = 1, id = -id`)
 	testdb.Must(t, store.Close())
 	content, err := os.ReadFile(path)
 	testdb.Must(t, err)

@@ -38,6 +38,8 @@ const (
 type role struct {
 	Path     string
 	SkipSync bool
+	// UnsyncedClaims lets a handler of the default mode run before its claim is on disk.
+	UnsyncedClaims bool
 	// Reader keeps a read transaction open on DB() nearly all the time.
 	Reader bool
 	// MayNotOpen makes a server whose store does not open answer 503, and not exit.
@@ -76,6 +78,7 @@ func (r role) serve() {
 	must(err)
 	a, err := newApp(store, nil, tell)
 	must(err)
+	a.unsyncedClaims = r.UnsyncedClaims
 	server := http.Server{Handler: a}
 	finishing, stopFinishing := context.WithCancel(context.Background())
 	var finisher sync.WaitGroup

@@ -21,7 +21,7 @@ import (
 // Store is what both SQL stores offer.
 type Store interface {
 	core.AtomicStore
-	core.JobStore
+	core.KeyStore
 	DB() *sql.DB
 	JoinedDB() *sql.DB
 	Ready(context.Context) error
