@@ -101,7 +101,9 @@ func patch(source, diff string) string {
 func TestTheManualShowsTheWholeDiffOfEachLevelOfAdoption(t *testing.T) {
 	files := sources(t)
 	mainOf := func(folder string) string { return string(files["examples/adopting/"+folder+"/main.go"]) }
-	levels := []struct{ from, to string }{{"before", "level1"}, {"level1", "level2"}, {"level1", "level3"}}
+	levels := []struct{ from, to string }{
+		{"before", "level1"}, {"gorm/before", "gorm/level1"}, {"level1", "store5xx"}, {"level1", "level2"}, {"gorm/level1", "gorm/level2"},
+	}
 	diffs := diffBlock.FindAllStringSubmatch(string(files["docs/guide/adopting.md"]), -1)
 	if len(diffs) != len(levels) {
 		t.Fatalf("the page has %d diffs, want %d", len(diffs), len(levels))
