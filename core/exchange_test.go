@@ -57,6 +57,8 @@ func (x *exchange) Target() string             { return cmp.Or(x.sent.target, "/
 func (x *exchange) EndsContext() bool          { return false }
 func (x *exchange) Attach(ctx context.Context) { x.attached = ctx }
 
+func (x *exchange) Arriving() io.Reader { return nil }
+
 func (x *exchange) Scope() string {
 	if x.sent.anonymous {
 		return ""
@@ -78,7 +80,7 @@ func (x *exchange) Body() wire.Body {
 	return wire.Body{Stream: strings.NewReader(x.sent.body), Length: int64(len(x.sent.body))}
 }
 
-func (x *exchange) Run(ctx context.Context, body *io.SectionReader, _ wire.Capture) wire.Output {
+func (x *exchange) Run(ctx context.Context, body io.Reader, _ wire.Capture) wire.Output {
 	x.answer.ran = true
 	status := http.StatusCreated
 	if x.sent.handler != nil {

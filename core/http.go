@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -24,6 +25,7 @@ type request struct {
 	// again, an equal line shows that it is the same request, not an item of a batch.
 	keyLine string
 	body    httpmsg.Body
+	upload  upload        // in place of body, for an atomic request with no key
 	fields  [2]wire.Field // room for the headers of most responses
 
 	// handlerCtx is the handler's context, and endHandler, if set, cancels it.
@@ -78,6 +80,7 @@ func (e *Engine) serve(x wire.Exchange) bool {
 	x.Attach(&r.work)
 	defer func() {
 		r.body.Close()
+		r.upload.close()
 		r.x, r.fields = nil, [2]wire.Field{} // A retried save keeps r, and must not keep the router's buffers.
 		r.end()
 	}()
@@ -156,13 +159,14 @@ func (r *request) runHandler() {
 	default:
 		r.handlerCtx = r.detached
 	}
+	body := r.bodyForHandler()
 	var out wire.Output
 	var delivered *wire.Output // nil after a panic
 	defer func() {
 		r.handlerReturned()
 		r.settle(delivered)
 	}()
-	r.runApp(func() { out = r.x.Run(r.handlerCtx, r.body.ForHandler(), (*capture)(r)) })
+	r.runApp(func() { out = r.x.Run(r.handlerCtx, body, (*capture)(r)) })
 	r.deliver(out)
 	delivered = &out
 }
@@ -192,7 +196,7 @@ func (r *request) deliver(out wire.Output) {
 	case wire.Buffered:
 		response, firstOnly := r.responseOf(out)
 		if problem := r.conclude(out, &response); problem != nil {
-			r.refuse(problem)
+			r.refuse(cmp.Or(r.uploadProblem(), problem))
 		} else {
 			r.runAfterCommit(out)
 			r.send(response, firstOnly...)

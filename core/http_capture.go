@@ -24,7 +24,9 @@ func (c *capture) TryStopBuffering(returned bool) bool {
 	if c.keyed || returned && c.tx.hasAfterCommit() {
 		return false
 	}
-	return c.tx.closeIfUnused(returned)
+	stopped := c.tx.closeIfUnused(returned)
+	c.upload.duplex.Store(stopped)
+	return stopped
 }
 
 func (c *capture) Deliver(out wire.Output) { (*request)(c).deliver(out) }

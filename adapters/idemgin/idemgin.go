@@ -115,7 +115,7 @@ func reenter(c *gin.Context) {
 	}
 }
 
-func (x *exchange) Run(ctx context.Context, body *io.SectionReader, capture wire.Capture) wire.Output {
+func (x *exchange) Run(ctx context.Context, body io.Reader, capture wire.Capture) wire.Output {
 	c, outer := x.c, x.c.Writer
 	recorder, inner := x.Enter(context.WithValue(ctx, exchangeKey{}, x), body, capture, x.routed)
 	x.writer, x.capture, x.earlier = writer{Recorder: recorder, ctx: ctx, status: outer.Status()}, capture, len(c.Errors)

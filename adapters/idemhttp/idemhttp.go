@@ -50,7 +50,7 @@ type exchange struct {
 
 func (x *exchange) Scope() string { return x.scope(x.Request) }
 
-func (x *exchange) Run(ctx context.Context, body *io.SectionReader, capture wire.Capture) wire.Output {
+func (x *exchange) Run(ctx context.Context, body io.Reader, capture wire.Capture) wire.Output {
 	var (
 		recorder *nethttp.Recorder
 		inner    *http.Request

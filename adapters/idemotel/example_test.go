@@ -35,9 +35,9 @@ func Example() {
 		h.ServeHTTP(httptest.NewRecorder(), r)
 	}
 	// Output:
-	// idemkit.requests{outcome=ran} +1
-	// idemkit.requests{outcome=replayed} +1
-	// idemkit.requests{code=idempotency_key_reused,outcome=reused} +1
+	// idemkit.requests{idemkit.outcome=ran} +1
+	// idemkit.requests{idemkit.outcome=replayed} +1
+	// idemkit.requests{idemkit.code=idempotency_key_reused,idemkit.outcome=reused} +1
 }
 
 // printing stands in for the SDK's provider, and prints each count.

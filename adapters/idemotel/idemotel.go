@@ -1,14 +1,14 @@
 // Package idemotel turns an engine's events into OpenTelemetry metrics and span
 // attributes. It uses only the API: the SDK and the exporter are the app's.
 //
-// The counter idemkit.requests has the attribute outcome, and also code if the
-// answer was one of ours. The histogram idemkit.store.duration has outcome.
-// The request's span gets idemkit.outcome, idemkit.code and, in seconds,
-// idemkit.store.duration. No key or scope is recorded anywhere.
+// Every attribute is under "idemkit.", so that none meets a label of the collector's.
+// The counter idemkit.requests has idemkit.outcome; also idemkit.code if the answer
+// was one of ours, and idemkit.half_done if the request left its key half done. The
+// request's span gets the same, and idemkit.store.duration in seconds. The histogram
+// idemkit.store.duration has idemkit.outcome. No key or scope is recorded anywhere.
 //
-// A request that leaves its key half done has half_done on the counter, and
-// idemkit.half_done on its span. Attempts at jobs are counted apart, in
-// idemkit.job.attempts, by job and outcome; the outcome parked is worth an alert.
+// Attempts at jobs are counted apart, in idemkit.job.attempts, by idemkit.job and
+// idemkit.outcome; the outcome parked is worth an alert.
 // [Options.Admin] adds gauges of what the store holds.
 package idemotel
 
@@ -65,9 +65,9 @@ func New(options Options) (func(context.Context, core.Event), error) {
 	}
 
 	return func(ctx context.Context, event core.Event) {
-		labels := []attribute.KeyValue{attribute.String("outcome", string(event.Outcome))}
+		labels := []attribute.KeyValue{attribute.String("idemkit.outcome", string(event.Outcome))}
 		if event.Job != "" { // The span is its caller's, which has an event of its own.
-			jobAttempts.Add(ctx, 1, metric.WithAttributes(append(labels, attribute.String("job", event.Job))...))
+			jobAttempts.Add(ctx, 1, metric.WithAttributes(append(labels, attribute.String("idemkit.job", event.Job))...))
 			return
 		}
 		// A request that was refused before it reached the store is no sample of it.
@@ -75,26 +75,14 @@ func New(options Options) (func(context.Context, core.Event), error) {
 			storeTime.Record(ctx, event.StoreTime.Seconds(), metric.WithAttributes(labels...))
 		}
 		if event.Code != "" {
-			labels = append(labels, attribute.String("code", event.Code))
+			labels = append(labels, attribute.String("idemkit.code", event.Code))
 		}
 		if event.HalfDone {
-			labels = append(labels, attribute.Bool("half_done", true))
+			labels = append(labels, attribute.Bool("idemkit.half_done", true))
 		}
 		requests.Add(ctx, 1, metric.WithAttributes(labels...))
-		annotate(trace.SpanFromContext(ctx), event)
+		if span := trace.SpanFromContext(ctx); span.IsRecording() {
+			span.SetAttributes(append(labels, attribute.Float64("idemkit.store.duration", event.StoreTime.Seconds()))...)
+		}
 	}, nil
-}
-
-func annotate(span trace.Span, event core.Event) {
-	if !span.IsRecording() {
-		return
-	}
-	span.SetAttributes(attribute.String("idemkit.outcome", string(event.Outcome)),
-		attribute.Float64("idemkit.store.duration", event.StoreTime.Seconds()))
-	if event.Code != "" {
-		span.SetAttributes(attribute.String("idemkit.code", event.Code))
-	}
-	if event.HalfDone {
-		span.SetAttributes(attribute.Bool("idemkit.half_done", true))
-	}
 }

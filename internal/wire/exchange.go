@@ -40,13 +40,16 @@ type Exchange interface {
 	Header(name string) []string
 	Scope() string
 	Body() Body
+	// Arriving returns the body's stream if the client may still be sending it, or nil.
+	Arriving() io.Reader
 	// EndsContext reports whether the router ends the context when the handler returns.
 	EndsContext() bool
 	// Attach leaves ctx where middleware outside ours will find it.
 	Attach(ctx context.Context)
 	// Run calls the next handler with ctx, and with body unless that is nil.
-	// It restores the router's writer, also when the handler panics.
-	Run(ctx context.Context, body *io.SectionReader, capture Capture) Output
+	// body is an [*io.SectionReader] of what Body gave, or else reads from Arriving.
+	// Run restores the router's writer, also when the handler panics.
+	Run(ctx context.Context, body io.Reader, capture Capture) Output
 	// Send writes a response over the headers that outer middleware has set.
 	Send(Response)
 }

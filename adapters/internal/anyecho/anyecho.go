@@ -71,7 +71,7 @@ func (x *exchange[C]) Attach(ctx context.Context) {
 	x.c.SetRequest(x.Request.WithContext(ctx))
 }
 
-func (x *exchange[C]) Run(ctx context.Context, body *io.SectionReader, capture wire.Capture) wire.Output {
+func (x *exchange[C]) Run(ctx context.Context, body io.Reader, capture wire.Capture) wire.Output {
 	a, c := x.adapter, x.c
 	recorder, inner := x.Enter(ctx, body, capture, func() bool { return a.Routed(c) })
 	c.SetRequest(inner)

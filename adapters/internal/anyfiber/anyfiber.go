@@ -92,10 +92,10 @@ func (x *exchange[C]) Send(response wire.Response) { x.reply.send(response) }
 const adviceTimeout = "fiber's timeout gave up on a handler, so its key is held until the lease ends; " +
 	"put the timeout outside idemkit, and have the handler finish its response"
 
-func (x *exchange[C]) Run(ctx context.Context, body *io.SectionReader, capture wire.Capture) (out wire.Output) {
+func (x *exchange[C]) Run(ctx context.Context, body io.Reader, capture wire.Capture) (out wire.Output) {
 	a, c := x.adapter, x.c
 	if body != nil {
-		x.fast.Request.SetBodyStream(body, int(body.Size()))
+		x.setBody(body)
 	}
 	x.reply.mark()
 	a.SetContext(c, ctx)

@@ -1,6 +1,7 @@
 package anyfiber
 
 import (
+	"io"
 	"strings"
 
 	"github.com/valyala/fasthttp"
@@ -55,6 +56,32 @@ func (r request) Body() wire.Body {
 	}
 	body.Bytes = req.Body()
 	return body
+}
+
+func (r request) Arriving() io.Reader {
+	if length := r.fast.Request.Header.ContentLength(); length <= 0 && length != chunked {
+		return nil
+	}
+	return r.fast.Request.BodyStream()
+}
+
+// chunked is fasthttp's length for a body that is sent in chunks.
+const chunked = -1
+
+// setBody gives the handler a body in place of the request's stream.
+func (r request) setBody(body io.Reader) {
+	req := &r.fast.Request
+	if whole, ok := body.(*io.SectionReader); ok {
+		req.SetBodyStream(whole, int(whole.Size()))
+		return
+	}
+	// body still reads from the old stream, which SetBodyStream would recycle. So the
+	// request has to forget that stream first, and a copy of a request has none.
+	var kept fasthttp.Request
+	req.CopyTo(&kept)
+	*req = fasthttp.Request{}
+	kept.CopyTo(req)
+	req.SetBodyStream(body, req.Header.ContentLength())
 }
 
 func (r request) EndsContext() bool { return false }

@@ -80,7 +80,7 @@ func (b *broken) Target() string {
 	return b.Exchange.Target()
 }
 
-func (b *broken) Run(ctx context.Context, body *io.SectionReader, capture wire.Capture) wire.Output {
+func (b *broken) Run(ctx context.Context, body io.Reader, capture wire.Capture) wire.Output {
 	switch b.fault {
 	case "keeps the body":
 		body = nil

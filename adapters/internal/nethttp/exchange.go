@@ -64,6 +64,14 @@ func (x *Exchange) Body() wire.Body {
 	}
 }
 
+// Arriving implements [wire.Exchange].
+func (x *Exchange) Arriving() io.Reader {
+	if x.Request.ContentLength == 0 {
+		return nil
+	}
+	return x.Request.Body
+}
+
 // Attach implements [wire.Exchange].
 func (x *Exchange) Attach(ctx context.Context) { x.attached = ctx }
 
@@ -72,7 +80,7 @@ func (x *Exchange) Send(response wire.Response) { send(x.Writer, response) }
 
 // Enter returns the writer and the request for the next handler. routed is asked
 // about a possible miss, and reports whether it came from a route of the app.
-func (x *Exchange) Enter(ctx context.Context, body *io.SectionReader, capture wire.Capture, routed func() bool) (*Recorder, *http.Request) {
+func (x *Exchange) Enter(ctx context.Context, body io.Reader, capture wire.Capture, routed func() bool) (*Recorder, *http.Request) {
 	inner := x.Request.WithContext(ctx)
 	if body != nil {
 		inner.Body = io.NopCloser(body)

@@ -42,7 +42,7 @@ func (b *Body) Read(src wire.Body, limit int64) error {
 		return nil
 	}
 	b.drained = true
-	err := b.drain(io.LimitReader(src.Stream, min(limit, math.MaxInt64-1)+1), src.Length)
+	err := b.drain(onePast(src.Stream, limit), src.Length)
 	_, pastMaxBytes := errors.AsType[*http.MaxBytesError](err)
 	switch {
 	case b.size > limit, pastMaxBytes, err != nil && src.TooLarge != nil && src.TooLarge(err):
@@ -55,12 +55,16 @@ func (b *Body) Read(src wire.Body, limit int64) error {
 	return nil
 }
 
+// onePast returns a reader that shows whether r is longer than limit.
+func onePast(r io.Reader, limit int64) io.Reader {
+	return io.LimitReader(r, min(limit, math.MaxInt64-1)+1)
+}
+
+// drain reads r to its end. length is what the client has declared, or negative.
 func (b *Body) drain(r io.Reader, length int64) (err error) {
-	if length <= spoolAbove {
-		b.bytes, err = readHead(r, length)
-		if b.size = int64(len(b.bytes)); err != nil || b.size <= spoolAbove {
-			return err
-		}
+	b.bytes, err = readHead(r, length)
+	if b.size = int64(len(b.bytes)); err != nil || b.size <= spoolAbove {
+		return err
 	}
 	if b.file, err = newSpool(); err != nil {
 		return fmt.Errorf("spool the body: %w", err)
@@ -71,20 +75,26 @@ func (b *Body) drain(r io.Reader, length int64) (err error) {
 	return err
 }
 
-// readHead reads at most one byte past spoolAbove. Once a body proves not to be
-// small it gets one buffer, where growing one would cost several times as much.
+// readHead reads at most one byte past spoolAbove. Its buffer grows with what has
+// arrived: a client can declare any length, and then send nothing.
 func readHead(r io.Reader, length int64) ([]byte, error) {
-	const small = 32 << 10
-	start, err := io.ReadAll(io.LimitReader(r, small))
-	if err != nil || len(start) < small {
-		return start, err
+	var head []byte
+	for len(head) <= spoolAbove {
+		if len(head) == cap(head) {
+			room := min(max(2*int64(len(head)), 1024), spoolAbove)
+			if int64(len(head)) <= length {
+				room = min(room, length)
+			}
+			head = append(make([]byte, 0, room+1), head...) // The extra byte finds the end.
+		}
+		n, err := r.Read(head[len(head):cap(head)])
+		if head = head[:len(head)+n]; err == io.EOF {
+			break
+		} else if err != nil {
+			return head, err
+		}
 	}
-	if length < small {
-		length = spoolAbove + 1
-	}
-	head := bytes.NewBuffer(append(make([]byte, 0, length+bytes.MinRead), start...))
-	_, err = head.ReadFrom(io.LimitReader(r, spoolAbove+1-small))
-	return head.Bytes(), err
+	return head, nil
 }
 
 func (b *Body) reader() *io.SectionReader {
@@ -95,7 +105,7 @@ func (b *Body) reader() *io.SectionReader {
 }
 
 // ForHandler returns a new reader of the body, or nil if the router still has the body.
-func (b *Body) ForHandler() *io.SectionReader {
+func (b *Body) ForHandler() io.Reader {
 	if !b.drained {
 		return nil
 	}

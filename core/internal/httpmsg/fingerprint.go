@@ -70,7 +70,10 @@ func (t contentType) isJSON() bool {
 func (c Comparison) Fingerprint(ctx context.Context, r Request) ([32]byte, error) {
 	method, bodyType, body := r.Method, parseContentType(r.ContentType), r.Body
 	path, query := SplitTarget(r.Target)
-	form, isForm := hashMultipart(body, bodyType.boundary)
+	form, isForm, err := hashMultipart(ctx, body, bodyType.boundary)
+	if err != nil {
+		return [32]byte{}, err
+	}
 	if !isForm && body.form != nil {
 		return [32]byte{}, errors.New("a file of the parsed form cannot be read")
 	}
@@ -88,7 +91,6 @@ func (c Comparison) Fingerprint(ctx context.Context, r Request) ([32]byte, error
 			Header: r.Header,
 		}
 		if !isForm {
-			var err error
 			if edited.Body, err = body.clone(); err != nil {
 				return [32]byte{}, err
 			}

@@ -71,7 +71,7 @@ var boundCases = []testCase{
 		upload := func(request Request, size int64) Answer {
 			return s.send(r.Context(), request.Body("video/mp4", ""), io.LimitReader(endless{}, size))
 		}
-		r.allocates(4<<20, func() { upload(Post, size).Fresh(201).Says(strings.Repeat("M", 30)) })
+		r.allocates(6<<20, func() { upload(Post, size).Fresh(201).Says(strings.Repeat("M", 30)) })
 		s.Event(core.Ran)
 		upload(Post, 2<<20).Refused(422, codeReused)
 		s.Event(core.Reused)

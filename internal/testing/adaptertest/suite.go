@@ -19,16 +19,17 @@ import (
 // Run tests router. fresh returns an empty database.
 // t must not be parallel, because some cases measure the heap and set TMPDIR.
 func Run(t *testing.T, router Router, fresh func(testing.TB) testdb.Database) {
+	for _, c := range slices.Concat(boundCases, uploadBoundCases) { // one at a time
+		t.Run(c.name, func(t *testing.T) { c.run(&rig{T: t, router: router, store: fresh(t).Open(t)}) })
+	}
 	run := func(t *testing.T, c testCase, http2 bool) {
 		t.Run(c.name, func(t *testing.T) {
-			if !slices.ContainsFunc(boundCases, func(b testCase) bool { return b.name == c.name }) {
-				t.Parallel() // the bounds measure the whole process
-			}
+			t.Parallel()
 			c.run(&rig{T: t, router: router, store: fresh(t).Open(t), http2: http2})
 		})
 	}
-	for _, c := range slices.Concat(boundCases, policyCases, refusalCases, comparisonCases, machineCases,
-		responseCases, middlewareCases, contextCases, atomicCases, afterCommitCases, timeoutCases, stepCases) {
+	for _, c := range slices.Concat(policyCases, refusalCases, comparisonCases, machineCases, responseCases,
+		middlewareCases, contextCases, atomicCases, uploadCases, afterCommitCases, timeoutCases, stepCases) {
 		run(t, c, false)
 	}
 	if router.NetHTTP {

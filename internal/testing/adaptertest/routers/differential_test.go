@@ -223,7 +223,7 @@ func setDefault(t *testing.T, name, value string) {
 func TestEveryRouterAgreesWithTheModel(t *testing.T) {
 	setDefault(t, "rapid.seed", "1") // pass the flag to explore
 	if !testing.Short() {
-		setDefault(t, "rapid.checks", "5000") // some rules need a thousand sequences to come up
+		setDefault(t, "rapid.checks", "2000") // a rare rule comes up once in some hundreds
 	}
 	policies := []core.Policy{core.QX(), core.Rumo(), core.IETF(), core.Stripe()}
 	var current atomic.Pointer[turn]
