@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gin-gonic/gin"
+	"github.com/gin-gonic/gin/binding"
 
 	"github.com/idemkit/idemkit/adapters/idemgin"
 	"github.com/idemkit/idemkit/core"
@@ -195,7 +196,7 @@ func TestACustomNoRouteIsAMissAtAnySize(t *testing.T) {
 
 func TestAChunkedBodyBoundEarlierIsRefused(t *testing.T) {
 	serve(t, core.Config{}, func(g *gin.Engine, idem gin.HandlersChain) {
-		g.Use(func(c *gin.Context) { _ = c.ShouldBindBodyWithJSON(new(struct{})) }).POST("/things", idem...)
+		g.Use(func(c *gin.Context) { _ = c.ShouldBindBodyWith(new(struct{}), binding.JSON) }).POST("/things", idem...)
 	}).Do(post.Chunked()).Refused(400, "idempotency_body_unreadable")
 }
 
