@@ -39,7 +39,7 @@ type request struct {
 // Machine connects the engine to the adapters of this module. Programs have no
 // use for it, and what it returns is not part of the API.
 func (e *Engine) Machine() wire.Machine {
-	return wire.Machine{Covers: e.covers, Serve: e.serve, Answers: e.config.Policy.answers}
+	return wire.Machine{Covers: e.covers, Serve: e.serve, Status: e.serveStatus, Answers: e.config.Policy.answers}
 }
 
 // covers reports whether requests of this method go through serve. Those with no

@@ -90,6 +90,13 @@ func (p *Policy) answers() (all []wire.Answer) {
 	return all
 }
 
+// renderFor renders a problem for the client that sent x.
+func (p *Policy) renderFor(x wire.Request, problem *Problem) wire.Response {
+	own := *problem
+	own.AcceptLanguage = headersOf(x)("Accept-Language")
+	return p.render(own)
+}
+
 func (p *Policy) render(problem Problem) wire.Response {
 	contentType, body := p.ErrorBody(problem)
 	header := []wire.Field{set("Content-Type", contentType)}

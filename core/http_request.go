@@ -83,7 +83,7 @@ func (r *request) bodyProblem(err error) *Problem {
 }
 
 // headersOf gives the app a request's headers, as copies that it may keep.
-func headersOf(x wire.Exchange) func(name string) string {
+func headersOf(x wire.Request) func(name string) string {
 	return func(name string) string { return strings.Clone(first(x.Header(http.CanonicalHeaderKey(name)))) }
 }
 
@@ -96,10 +96,8 @@ func first(lines []string) string {
 
 // refuse sends one of our own answers.
 func (r *request) refuse(p *Problem) {
-	problem := *p
-	problem.AcceptLanguage = headersOf(r.x)("Accept-Language")
 	r.event.Outcome, r.event.Code = p.outcome, p.Code
-	r.send(r.policy.render(problem))
+	r.send(r.policy.renderFor(r.x, p))
 }
 
 func (r *request) send(response wire.Response, extra ...wire.Field) {

@@ -30,8 +30,22 @@ func ByAuthorization(c echo.Context) string { return c.Request().Header.Get("Aut
 // An error that a handler returns is rendered inside it, by the app's error
 // handler; outer middleware finds that error through [core.Result].
 func New(engine *core.Engine, options Options) echo.MiddlewareFunc {
+	adapter := newAdapter(engine, options)
+	return func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error { return adapter.Serve(c, next) }
+	}
+}
+
+// Status returns a handler that tells a client what became of its key, on GET ?key=K,
+// and withdraws the key on DELETE ?key=K. Mount it on a path of its own, behind your
+// authentication, with the Options.Scope that [New] has. It panics without one.
+func Status(engine *core.Engine, options Options) echo.HandlerFunc {
+	return newAdapter(engine, options).Status
+}
+
+func newAdapter(engine *core.Engine, options Options) *anyecho.Adapter[echo.Context] {
 	wire.MustHaveScope("idemecho", options.Scope != nil)
-	adapter := &anyecho.Adapter[echo.Context]{
+	return &anyecho.Adapter[echo.Context]{
 		Machine:  engine.Machine(),
 		Scope:    options.Scope,
 		Skip:     options.Skip,
@@ -40,9 +54,6 @@ func New(engine *core.Engine, options Options) echo.MiddlewareFunc {
 		Render:   echo.Context.Error,
 		Routed:   routed,
 		TooLarge: func(err error) bool { return errors.Is(err, echo.ErrStatusRequestEntityTooLarge) },
-	}
-	return func(next echo.HandlerFunc) echo.HandlerFunc {
-		return func(c echo.Context) error { return adapter.Serve(c, next) }
 	}
 }
 

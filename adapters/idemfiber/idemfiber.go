@@ -29,8 +29,19 @@ func ByAuthorization(c *fiber.Ctx) string { return anyfiber.Authorization(c.Cont
 // An error that a handler returns is rendered inside it, by the app's error
 // handler; outer middleware finds that error through [core.Result].
 func New(engine *core.Engine, options Options) fiber.Handler {
+	return newAdapter(engine, options).Serve
+}
+
+// Status returns a handler that tells a client what became of its key, on GET ?key=K,
+// and withdraws the key on DELETE ?key=K. Mount it on a path of its own, behind your
+// authentication, with the Options.Scope that [New] has. It panics without one.
+func Status(engine *core.Engine, options Options) fiber.Handler {
+	return newAdapter(engine, options).Status
+}
+
+func newAdapter(engine *core.Engine, options Options) *anyfiber.Adapter[*fiber.Ctx] {
 	wire.MustHaveScope("idemfiber", options.Scope != nil)
-	adapter := &anyfiber.Adapter[*fiber.Ctx]{
+	return &anyfiber.Adapter[*fiber.Ctx]{
 		Machine:    engine.Machine(),
 		Scope:      options.Scope,
 		Skip:       options.Skip,
@@ -40,7 +51,6 @@ func New(engine *core.Engine, options Options) fiber.Handler {
 		Render:     func(c *fiber.Ctx, err error) error { return c.App().ErrorHandler(c, err) },
 		Routed:     routed,
 	}
-	return adapter.Serve
 }
 
 // routed reports whether the last route to run is one that Use did not add.

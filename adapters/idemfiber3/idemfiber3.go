@@ -27,8 +27,19 @@ func ByAuthorization(c fiber.Ctx) string { return anyfiber.Authorization(c.Reque
 // An error that a handler returns is rendered inside it, by the app's error
 // handler; outer middleware finds that error through [core.Result].
 func New(engine *core.Engine, options Options) fiber.Handler {
+	return newAdapter(engine, options).Serve
+}
+
+// Status returns a handler that tells a client what became of its key, on GET ?key=K,
+// and withdraws the key on DELETE ?key=K. Mount it on a path of its own, behind your
+// authentication, with the Options.Scope that [New] has. It panics without one.
+func Status(engine *core.Engine, options Options) fiber.Handler {
+	return newAdapter(engine, options).Status
+}
+
+func newAdapter(engine *core.Engine, options Options) *anyfiber.Adapter[fiber.Ctx] {
 	wire.MustHaveScope("idemfiber3", options.Scope != nil)
-	adapter := &anyfiber.Adapter[fiber.Ctx]{
+	return &anyfiber.Adapter[fiber.Ctx]{
 		Machine:    engine.Machine(),
 		Scope:      options.Scope,
 		Skip:       func(c fiber.Ctx) bool { return rejected(c) || options.Skip != nil && options.Skip(c) },
@@ -39,7 +50,6 @@ func New(engine *core.Engine, options Options) fiber.Handler {
 		Routed:     fiber.Ctx.Matched,
 		Abandoned:  fiber.Ctx.IsAbandoned,
 	}
-	return adapter.Serve
 }
 
 // rejected recognises a request that the server has already refused, such as one

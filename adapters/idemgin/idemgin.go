@@ -42,6 +42,17 @@ func New(engine *core.Engine, options Options) gin.HandlerFunc {
 	}
 }
 
+// Status returns a handler that tells a client what became of its key, on GET ?key=K,
+// and withdraws the key on DELETE ?key=K. Mount it on a path of its own, behind your
+// authentication, with the Options.Scope that [New] has. It panics without one.
+func Status(engine *core.Engine, options Options) gin.HandlerFunc {
+	wire.MustHaveScope("idemgin", options.Scope != nil)
+	machine := engine.Machine()
+	return func(c *gin.Context) {
+		machine.Status(&exchange{Exchange: nethttp.Exchange{Writer: c.Writer, Request: c.Request}, c: c, scope: options.Scope})
+	}
+}
+
 const (
 	adviceRenderInside = "a gin handler left an error for later middleware to render, and that body is not stored; " +
 		"register the middleware that renders c.Errors after idemgin"

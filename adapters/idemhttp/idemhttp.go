@@ -42,6 +42,17 @@ func New(engine *core.Engine, options Options) func(http.Handler) http.Handler {
 	}
 }
 
+// Status returns a handler that tells a client what became of its key, on GET ?key=K,
+// and withdraws the key on DELETE ?key=K. Mount it on a path of its own, behind your
+// authentication, with the Options.Scope that [New] has. It panics without one.
+func Status(engine *core.Engine, options Options) http.Handler {
+	wire.MustHaveScope("idemhttp", options.Scope != nil)
+	machine := engine.Machine()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		machine.Status(&exchange{Exchange: nethttp.Exchange{Writer: w, Request: r}, scope: options.Scope})
+	})
+}
+
 type exchange struct {
 	nethttp.Exchange
 	scope func(*http.Request) string

@@ -18,6 +18,8 @@ type Machine struct {
 	// Serve takes a request through the state machine. It returns false if the
 	// same engine is already serving it, and the adapter calls the next handler.
 	Serve func(Exchange) bool
+	// Status answers a request that asks about a key, or withdraws it.
+	Status func(Request)
 	// Answers lists the errors that Serve can send in place of the handler's response.
 	Answers func() []Answer
 }
@@ -29,9 +31,9 @@ type Answer struct {
 	Response
 }
 
-// Exchange is one request on one router. Core uses it, and every string and slice
-// that it gives, only until Serve returns, so all of that may be pooled.
-type Exchange interface {
+// Request is one request on one router. Core uses it, and every string and slice
+// that it gives, only until Serve or Status returns, so all of that may be pooled.
+type Request interface {
 	Context() context.Context
 	Method() string
 	// Target is the request target as sent: no cleaning, no unescaping.
@@ -39,6 +41,13 @@ type Exchange interface {
 	// Header returns every line of a request header, given its canonical name.
 	Header(name string) []string
 	Scope() string
+	// Send writes a response over the headers that outer middleware has set.
+	Send(Response)
+}
+
+// Exchange is a [Request] that has a body and a next handler.
+type Exchange interface {
+	Request
 	Body() Body
 	// Arriving returns the body's stream if the client may still be sending it, or nil.
 	Arriving() io.Reader
@@ -50,8 +59,6 @@ type Exchange interface {
 	// body is an [*io.SectionReader] of what Body gave, or else reads from Arriving.
 	// Run restores the router's writer, also when the handler panics.
 	Run(ctx context.Context, body io.Reader, capture Capture) Output
-	// Send writes a response over the headers that outer middleware has set.
-	Send(Response)
 }
 
 // Body is a request body in the form that the router has it: a stream, a

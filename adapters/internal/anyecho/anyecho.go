@@ -50,6 +50,12 @@ func (a *Adapter[C]) Serve(c C, next func(C) error) error {
 	return x.unrendered
 }
 
+// Status answers a request that asks about a key, or withdraws it.
+func (a *Adapter[C]) Status(c C) error {
+	a.Machine.Status(&exchange[C]{Exchange: nethttp.Exchange{Writer: a.Writer(c), Request: c.Request()}, adapter: a, c: c})
+	return nil
+}
+
 type exchange[C Context] struct {
 	nethttp.Exchange
 	adapter    *Adapter[C]

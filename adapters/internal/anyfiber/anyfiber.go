@@ -66,6 +66,13 @@ func (a *Adapter[C]) Serve(c C) error {
 	return err
 }
 
+// Status answers a request that asks about a key, or withdraws it.
+func (a *Adapter[C]) Status(c C) error {
+	fast := a.RequestCtx(c)
+	a.Machine.Status(&exchange[C]{request: request{fast}, adapter: a, c: c, reply: &reply{response: &fast.Response}})
+	return nil
+}
+
 type exchange[C Ctx] struct {
 	request
 	adapter    *Adapter[C]
