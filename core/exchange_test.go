@@ -57,6 +57,8 @@ func (x *exchange) Target() string             { return cmp.Or(x.sent.target, "/
 func (x *exchange) EndsContext() bool          { return false }
 func (x *exchange) Attach(ctx context.Context) { x.attached = ctx }
 
+func (x *exchange) Relay(wire.Stream) func(bool) { panic("its handler never flushes") }
+
 func (x *exchange) Arriving() io.Reader { return nil }
 
 func (x *exchange) Scope() string {

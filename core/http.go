@@ -31,6 +31,9 @@ type request struct {
 	// handlerCtx is the handler's context, and endHandler, if set, cancels it.
 	handlerCtx context.Context
 	endHandler context.CancelFunc
+	// stream is set while the response flows. rest, if set, ends the attempt after serve has returned.
+	stream *stream
+	rest   func()
 	// delivered says that the handler's output has been dealt with.
 	delivered bool
 	nested    atomic.Bool // another engine was met inside this one
@@ -79,10 +82,12 @@ func (e *Engine) serve(x wire.Exchange) bool {
 	r.showToWatch()
 	x.Attach(&r.work)
 	defer func() {
-		r.body.Close()
-		r.upload.close()
 		r.x, r.fields = nil, [2]wire.Field{} // A retried save keeps r, and must not keep the router's buffers.
-		r.end()
+		if r.rest != nil {
+			go r.rest()
+		} else {
+			r.finish()
+		}
 	}()
 
 	switch {
@@ -96,10 +101,33 @@ func (e *Engine) serve(x wire.Exchange) bool {
 		if b, problem := r.identify(keyLines); problem != nil {
 			r.refuse(problem)
 		} else {
-			r.answer(r.begin(b, func() bool { return false }))
+			r.claimAndAnswer(b)
 		}
 	}
 	return true
+}
+
+// finish comes last, however the request was answered.
+func (r *request) finish() {
+	r.body.Close()
+	r.upload.close()
+	r.end()
+}
+
+// claimAndAnswer lets a duplicate that waits stop waiting once it can attach to a stream.
+func (r *request) claimAndAnswer(b bid) {
+	var twin *stream
+	canAttach := func() bool {
+		if twin == nil && r.engine.config.Wait > 0 {
+			twin = r.flowingTwin()
+		}
+		return twin != nil
+	}
+	if v, stored := r.begin(b, canAttach); v == verdictRunning && canAttach() {
+		r.attach(twin)
+	} else {
+		r.answer(v, stored)
+	}
 }
 
 // mayCommit reports whether the request has a response to store, or may have a transaction.
@@ -163,12 +191,27 @@ func (r *request) runHandler() {
 	var out wire.Output
 	var delivered *wire.Output // nil after a panic
 	defer func() {
-		r.handlerReturned()
-		r.settle(delivered)
+		if r.rest == nil {
+			r.afterHandler(delivered)
+		}
 	}()
 	r.runApp(func() { out = r.x.Run(r.handlerCtx, body, (*capture)(r)) })
+	if out.Source != nil {
+		r.rest = r.streamFrom(out)
+		return
+	}
 	r.deliver(out)
 	delivered = &out
+}
+
+// afterHandler follows every handler. delivered is nil if there was a panic.
+func (r *request) afterHandler(delivered *wire.Output) {
+	r.handlerReturned()
+	if s := r.stream; s != nil {
+		s.unlist()
+		defer s.close(true)
+	}
+	r.settle(delivered)
 }
 
 // handlerReturned ends the handler's context. That rolls back any transaction of the
@@ -192,6 +235,13 @@ func (r *request) deliver(out wire.Output) {
 		r.engine.advise(out.Advice)
 	}
 
+	if out.Ending == wire.Buffered {
+		r.breakIfFailed(&out)
+	}
+	if r.stream != nil {
+		r.stream.conclude(out)
+		return
+	}
 	switch out.Ending {
 	case wire.Buffered:
 		response, firstOnly := r.responseOf(out)

@@ -33,15 +33,24 @@ func (c *capture) Deliver(out wire.Output) { (*request)(c).deliver(out) }
 
 func (c *capture) Overflow(head wire.Output) (wire.Response, bool) {
 	r := (*request)(c)
-	if !r.tx.closeIfUnused(false) {
+	if !r.stopKeeping(head) {
 		return wire.Response{}, false
+	}
+	response, firstOnly := r.responseOf(head)
+	return r.finalize(response, firstOnly), true
+}
+
+// stopKeeping is for a response past MaxResponseBytes. It makes the key done with
+// nothing to replay, or reports false if the request has a transaction.
+func (r *request) stopKeeping(head wire.Output) bool {
+	if !r.tx.closeIfUnused(false) {
+		return false
 	}
 	// A response that is not stored keeps the key until the handler ends.
 	if r.stores(head) {
 		r.conclude(head, nil)
 	}
-	response, firstOnly := r.responseOf(head)
-	return r.finalize(response, firstOnly), true
+	return true
 }
 
 func (c *capture) GaveUp(inner context.Context, silent bool, err error) error {

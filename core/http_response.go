@@ -38,14 +38,18 @@ func (r *request) responseOf(out wire.Output) (stored wire.Response, firstOnly [
 			stored.Header = append(stored.Header, wire.Field{Name: name})
 		}
 	}
-	for name, values := range out.Trailer {
-		if name = http.CanonicalHeaderKey(name); name != "Set-Cookie" && httpguts.ValidHeaderFieldName(name) && httpguts.ValidTrailerHeader(name) {
-			stored.Header = append(stored.Header, wire.Field{Name: http.TrailerPrefix + name, Values: clean(values)})
-		}
-	}
-	stored.Header = append(stored.Header, contentType)
+	stored.Header = append(append(stored.Header, trailerFields(out.Trailer)...), contentType)
 	slices.SortFunc(stored.Header, func(a, b wire.Field) int { return strings.Compare(a.Name, b.Name) })
 	return stored, firstOnly
+}
+
+func trailerFields(trailer http.Header) (fields []wire.Field) {
+	for name, values := range trailer {
+		if name = http.CanonicalHeaderKey(name); name != "Set-Cookie" && httpguts.ValidHeaderFieldName(name) && httpguts.ValidTrailerHeader(name) {
+			fields = append(fields, wire.Field{Name: http.TrailerPrefix + name, Values: clean(values)})
+		}
+	}
+	return fields
 }
 
 // difference returns the change that turns one header's values into after.

@@ -150,7 +150,7 @@ func (x *exchange) output(outer gin.ResponseWriter) (out wire.Output) {
 		err = c.Errors.Last().Err
 	}
 	var gaveUp error
-	if !w.Written() {
+	if !w.Written() || w.Flowing() {
 		gaveUp = w.GaveUp(c.Request.Context(), !w.statusSet, err)
 	}
 	switch _, kept := c.Get(txctx.Key); {
@@ -161,8 +161,9 @@ func (x *exchange) output(outer gin.ResponseWriter) (out wire.Output) {
 			out.Advice = adviceEscaped
 		}
 	case gaveUp != nil:
-		// gin holds a status back, so this one is sent only if no timeout middleware answers.
-		outer.WriteHeader(http.StatusServiceUnavailable)
+		if !w.Flowing() { // gin holds a status back, so this one is sent only if no timeout middleware answers.
+			outer.WriteHeader(http.StatusServiceUnavailable)
+		}
 		return wire.Output{Ending: wire.GaveUp, Err: gaveUp}
 	case !w.Written() && (w.TryStopBuffering() || err != nil || x.missed(w.status)): // gin or outer middleware may yet write
 		out = w.Pass()

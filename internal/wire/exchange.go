@@ -5,6 +5,7 @@ package wire
 
 import (
 	"context"
+	"errors"
 	"io"
 	"mime/multipart"
 	"net/http"
@@ -59,6 +60,28 @@ type Exchange interface {
 	// body is an [*io.SectionReader] of what Body gave, or else reads from Arriving.
 	// Run restores the router's writer, also when the handler panics.
 	Run(ctx context.Context, body io.Reader, capture Capture) Output
+	// Relay follows a Send with no body. It starts to pass stream on to the client,
+	// and returns at once. await returns once the router needs nothing more from the
+	// request's goroutine. It may panic with [http.ErrAbortHandler], unless a panic
+	// is under way already.
+	Relay(stream Stream) (await func(panicking bool))
+}
+
+// Stream is a response body that is still being made. If Read fails, the response
+// must break off, so that the client cannot take a part for the whole.
+type Stream interface {
+	io.ReadCloser
+	// Trailer follows a Read that returned [io.EOF].
+	Trailer() []Field
+}
+
+// ErrBrokenOff ends a [Stream] that is not stored.
+var ErrBrokenOff = errors.New("idemkit: the stream broke off, and is not stored")
+
+// Flow takes the body of a response that reaches the client as it is flushed.
+type Flow interface {
+	io.Writer
+	Flush()
 }
 
 // Body is a request body in the form that the router has it: a stream, a
@@ -87,6 +110,11 @@ type Capture interface {
 	// refuses to begin one. Once the handler has returned, goroutines that it left
 	// behind use a plain pool instead.
 	TryStopBuffering(handlerReturned bool) bool
+	// MayFlow reports whether a response that the handler is flushing is to reach the
+	// client now. If so the adapter calls Flow, or returns an [Output] with a Source.
+	MayFlow(status int, contentType string) bool
+	// Flow sends the status and headers, and takes over the body so far.
+	Flow(head Output) Flow
 	// Overflow announces a body that cannot be kept. It returns the status and
 	// headers to stream it under, or false if the body must be discarded.
 	Overflow(head Output) (Response, bool)
@@ -113,6 +141,8 @@ const (
 	Passed
 	// Overflowed went through [Capture.Overflow].
 	Overflowed
+	// Flowed went through [Capture.Flow], or has a Source.
+	Flowed
 	// Escaped reached the client around the buffer.
 	Escaped
 	// GaveUp has no response: see [Capture.GaveUp].
@@ -132,6 +162,8 @@ type Output struct {
 	Body          []byte
 	// Frame, if set, ends with Body, and core may write in the rest of it.
 	Frame []byte
+	// Source, if set, has the body in place of Body. Core reads it after Serve has returned.
+	Source io.ReadCloser
 	// Miss marks the router's own 404 or 405, or its 307 to a tidier path.
 	Miss bool
 	// Err is the error that the handler returned or recorded.

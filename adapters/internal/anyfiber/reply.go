@@ -102,6 +102,11 @@ func (r *reply) collect(miss bool, capture wire.Capture) wire.Output {
 	var rest *remainder
 	switch {
 	case out.Status == http.StatusNoContent || out.Status == http.StatusNotModified: // never sent
+	case r.response.IsBodyStream() && r.response.Header.ContentLength() < 0 && capture.MayFlow(out.Status, string(r.response.Header.ContentType())):
+		r.readHeaders(false)
+		out.Ending, out.Trailer, out.Source = wire.Flowed, r.readTrailers(), source{r.response.BodyStream()}
+		r.forgetStream()
+		return out
 	case r.response.IsBodyStream():
 		out.Body, rest = readStream(r.response, capture.Limit())
 	default:
@@ -115,14 +120,18 @@ func (r *reply) collect(miss bool, capture wire.Capture) wire.Output {
 
 	out.Ending = wire.Overflowed
 	if head, ok := capture.Overflow(out); ok && rest != nil {
-		// Every setter closes the old stream, so the response has to forget it first.
-		*r.response = fasthttp.Response{SkipBody: r.response.SkipBody, ImmediateHeaderFlush: r.response.ImmediateHeaderFlush}
+		r.forgetStream()
 		r.setHead(head)
 		r.response.SetBodyStream(rest, rest.size)
 	} else if ok {
 		r.setHead(head)
 	}
 	return out
+}
+
+// forgetStream empties the response and leaves its stream open, which no setter does.
+func (r *reply) forgetStream() {
+	*r.response = fasthttp.Response{SkipBody: r.response.SkipBody, ImmediateHeaderFlush: r.response.ImmediateHeaderFlush}
 }
 
 func (r *reply) readTrailers() (trailers http.Header) {

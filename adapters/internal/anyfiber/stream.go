@@ -4,8 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"net"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/idemkit/idemkit/adapters/internal/embedded"
+	"github.com/idemkit/idemkit/internal/wire"
 )
 
 // remainder replays the part of a response stream that was read, then goes on
@@ -45,13 +49,47 @@ func (r *remainder) Read(p []byte) (int, error) {
 	return r.stream.Read(p)
 }
 
-// CloseWithError closes the stream in both of the ways that fasthttp would.
-func (r *remainder) CloseWithError(cause error) (err error) {
-	if c, ok := r.stream.(io.Closer); ok {
+// CloseWithError implements [fasthttp.ReadCloserWithError].
+func (r *remainder) CloseWithError(cause error) error { return closeStream(r.stream, cause) }
+
+// closeStream closes a stream in both of the ways that fasthttp would.
+func closeStream(stream io.Reader, cause error) (err error) {
+	if c, ok := stream.(io.Closer); ok {
 		err = c.Close()
 	}
-	if c, ok := r.stream.(fasthttp.ReadCloserWithError); ok {
+	if c, ok := stream.(fasthttp.ReadCloserWithError); ok {
 		err = errors.Join(err, c.CloseWithError(cause))
 	}
 	return err
+}
+
+// source is the handler's stream, as core takes it.
+type source struct{ io.Reader }
+
+func (s source) Close() error { return closeStream(s.Reader, nil) }
+
+// Relay implements [wire.Exchange]. fasthttp reads the stream once all middleware has returned.
+func (r request) Relay(stream wire.Stream) (await func(panicking bool)) {
+	conn := r.fast.Conn()
+	if inner, ok := embedded.Field(conn, "Conn"); ok { // fasthttp gives its own wrapper to another client once this one has left.
+		conn = inner
+	}
+	r.fast.Response.ImmediateHeaderFlush = true
+	r.fast.Response.SetBodyStream(relayed{stream, conn}, chunked)
+	return func(bool) {}
+}
+
+// relayed closes the connection if its stream breaks off. An error is not enough:
+// fasthttp's compression can take one for the end of the body.
+type relayed struct {
+	wire.Stream
+	conn net.Conn
+}
+
+func (r relayed) Read(p []byte) (int, error) {
+	n, err := r.Stream.Read(p)
+	if errors.Is(err, wire.ErrBrokenOff) && r.conn != nil {
+		_ = r.conn.Close()
+	}
+	return n, err
 }

@@ -33,6 +33,9 @@ type Exchange struct {
 
 	attached context.Context
 	recorder Recorder
+	// inner is the handler's request, while its copying back waits for the relay.
+	inner    *http.Request
+	relaying bool
 }
 
 // Context implements [wire.Exchange].
@@ -90,7 +93,13 @@ func (x *Exchange) Enter(ctx context.Context, body io.Reader, capture wire.Captu
 }
 
 // Leave follows the next handler.
-func (x *Exchange) Leave(inner *http.Request) { copyBack(x.Request, inner) }
+func (x *Exchange) Leave(inner *http.Request) {
+	if x.relaying { // The server's writer reads the request.
+		x.inner = inner
+	} else {
+		copyBack(x.Request, inner)
+	}
+}
 
 // EndsContext implements [wire.Exchange].
 func (x *Exchange) EndsContext() bool { return x.Request.Context().Done() != nil }
@@ -104,8 +113,15 @@ func (x *Exchange) Rejoin(inner *http.Request) *http.Request {
 // send leaves the framing to the server, because outer middleware may yet
 // compress the body or add to it.
 func send(w http.ResponseWriter, response wire.Response) {
-	h := w.Header()
-	for _, f := range response.Header {
+	setFields(w.Header(), response.Header)
+	w.WriteHeader(response.Status)
+	if len(response.Body) > 0 {
+		_, _ = w.Write(response.Body) // a client that has left will retry
+	}
+}
+
+func setFields(h http.Header, fields []wire.Field) {
+	for _, f := range fields {
 		switch name, isTrailer := strings.CutPrefix(f.Name, http.TrailerPrefix); {
 		case isTrailer:
 			h["Trailer"], h[f.Name] = append(slices.Clip(h["Trailer"]), name), slices.Clone(f.Values)
@@ -123,9 +139,5 @@ func send(w http.ResponseWriter, response wire.Response) {
 		default:
 			delete(h, f.Name)
 		}
-	}
-	w.WriteHeader(response.Status)
-	if len(response.Body) > 0 {
-		_, _ = w.Write(response.Body) // a client that has left will retry
 	}
 }

@@ -21,6 +21,7 @@ type mode uint8
 const (
 	buffering   mode = iota
 	passing          // core has no use for the response, which goes out untouched
+	flowing          // a keyed stream, which core relays and keeps
 	overflowing      // past the cap, under the headers that core gave
 	discarding       // past the cap in a transaction
 )
@@ -30,6 +31,7 @@ const (
 type Recorder struct {
 	outer    http.ResponseWriter
 	capture  wire.Capture
+	flow     wire.Flow
 	routed   func() bool
 	mode     mode
 	returned bool // the handler has returned
@@ -72,6 +74,10 @@ func (r *Recorder) WriteHeader(status int) {
 // Committed reports whether the status and headers are fixed.
 func (r *Recorder) Committed() bool { return r.status != 0 }
 
+// Flowing reports whether the response is a keyed stream that has begun to reach the client.
+// Another goroutine then has the outer writer.
+func (r *Recorder) Flowing() bool { return r.mode == flowing }
+
 // Write implements [http.ResponseWriter].
 func (r *Recorder) Write(p []byte) (int, error) {
 	r.WriteHeader(http.StatusOK)
@@ -87,8 +93,11 @@ func (r *Recorder) Write(p []byte) (int, error) {
 			r.overflow(p)
 		}
 	}
-	if r.mode == discarding {
+	switch r.mode {
+	case discarding:
 		return 0, errDiscarded
+	case flowing:
+		return r.flow.Write(p)
 	}
 	return r.outer.Write(p)
 }
@@ -128,7 +137,13 @@ func (r *Recorder) Flush() { _ = r.FlushError() }
 // FlushError is Flush for [http.ResponseController].
 func (r *Recorder) FlushError() error {
 	r.WriteHeader(http.StatusOK)
-	if r.TryStopBuffering() || r.mode == overflowing {
+	if r.mode == buffering && r.capture.MayFlow(r.status, r.committed.Get("Content-Type")) {
+		r.mode, r.flow = flowing, r.capture.Flow(r.output(wire.Flowed))
+		r.body, r.frame = nil, nil
+	}
+	if r.mode == flowing {
+		r.flow.Flush()
+	} else if r.TryStopBuffering() || r.mode == overflowing {
 		return http.NewResponseController(r.outer).Flush()
 	}
 	return nil
@@ -208,6 +223,8 @@ func (r *Recorder) Finish() wire.Output {
 	case r.mode == passing:
 		r.forwardTrailers()
 		return wire.Output{Ending: wire.Passed, Status: r.status}
+	case r.mode == flowing:
+		return wire.Output{Ending: wire.Flowed, Trailer: r.trailers()}
 	case r.mode == overflowing:
 		r.forwardTrailers()
 		fallthrough
@@ -224,7 +241,11 @@ func (r *Recorder) Finish() wire.Output {
 // GaveUp returns the error to pass outwards if the handler, which has returned
 // err, gave up because its context ended. What it wrote is then dropped.
 func (r *Recorder) GaveUp(inner context.Context, silent bool, err error) error {
-	if r.returned = true; r.TryStopBuffering() || r.mode != buffering {
+	r.returned = true
+	if r.Flowing() { // Nothing shows whether a stream is whole, so it is whole only if it ended in time.
+		return r.capture.GaveUp(inner, true, err)
+	}
+	if r.TryStopBuffering() || r.mode != buffering {
 		return nil
 	}
 	return r.capture.GaveUp(inner, silent && !r.Committed(), err)

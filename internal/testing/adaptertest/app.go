@@ -52,6 +52,10 @@ type App struct {
 	// Decompress puts the router's request decompression on one side of the
 	// layers, if [Router.Decompresses].
 	Decompress Side
+	// Compress puts gzip outside the layers.
+	Compress bool
+	// Status, if set, is the engine whose Status the app serves at /keys, on every one of [Methods].
+	Status *core.Engine
 	// Streaming has fiber hand request bodies over as streams, as net/http does.
 	Streaming bool
 }
@@ -91,6 +95,9 @@ type Call interface {
 	Reply(status int, body string)
 	// Stream sends a body of unknown length in the router's streaming idiom.
 	Stream(status int, body io.Reader)
+	// Events streams what write sends, in the router's idiom for events. write may
+	// run on another goroutine, after the handler has returned, so it must not use the call.
+	Events(status int, write func(ctx context.Context, send Send))
 	// Fail reports an error in the router's idiom. The app renders it as its
 	// status, with its text as a text/plain body.
 	Fail(Failure)
@@ -100,6 +107,9 @@ type Call interface {
 	// StreamWithTrailer is Stream, with a trailer after the body.
 	StreamWithTrailer(status int, body, name, value string)
 }
+
+// Send writes and flushes one event.
+type Send func(event string) error
 
 // Failure is an error with a status.
 type Failure int

@@ -19,7 +19,7 @@ import (
 // Run tests router. fresh returns an empty database.
 // t must not be parallel, because some cases measure the heap and set TMPDIR.
 func Run(t *testing.T, router Router, fresh func(testing.TB) testdb.Database) {
-	for _, c := range slices.Concat(boundCases, uploadBoundCases) { // one at a time
+	for _, c := range slices.Concat(boundCases, uploadBoundCases, streamBoundCases) { // one at a time
 		t.Run(c.name, func(t *testing.T) { c.run(&rig{T: t, router: router, store: fresh(t).Open(t)}) })
 	}
 	run := func(t *testing.T, c testCase, http2 bool) {
@@ -29,11 +29,11 @@ func Run(t *testing.T, router Router, fresh func(testing.TB) testdb.Database) {
 		})
 	}
 	for _, c := range slices.Concat(policyCases, refusalCases, comparisonCases, machineCases, responseCases,
-		middlewareCases, contextCases, atomicCases, uploadCases, afterCommitCases, timeoutCases, stepCases) {
+		middlewareCases, contextCases, atomicCases, uploadCases, afterCommitCases, timeoutCases, stepCases, streamCases) {
 		run(t, c, false)
 	}
 	if router.NetHTTP {
-		for _, c := range responseCases {
+		for _, c := range slices.Concat(responseCases, streamCases) {
 			run(t, testCase{c.name + " on HTTP2", c.run}, true)
 		}
 		run(t, testCase{"a reset stream cancels nothing on HTTP2", hangUp}, true)
@@ -72,6 +72,7 @@ func (r *rig) serveApp(config core.Config, app App) *Site {
 			app.Layers[i].Engine = s.Engine
 		}
 	}
+	app.Status = s.Engine
 	handler := app.Handler
 	app.Handler = func(c Call) {
 		s.Count()

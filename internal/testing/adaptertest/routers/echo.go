@@ -25,6 +25,9 @@ var Echo = adaptertest.Router{Name: "echo", NetHTTP: true, Stock: true, Decompre
 		logger := middleware.RequestLoggerConfig{HandleError: true, LogValuesFunc: func(echo.Context, middleware.RequestLoggerValues) error { return nil }}
 		e.Use(middleware.Gzip(), middleware.RequestLoggerWithConfig(logger), middleware.RequestID(), middleware.CORS(), middleware.RateLimiter(limit))
 	}
+	if app.Compress {
+		e.Use(middleware.Gzip())
+	}
 	side := func(side adaptertest.Side) {
 		if app.TimeoutOn(side) {
 			e.Use(middleware.ContextTimeout(app.Timeout))
@@ -51,5 +54,8 @@ var Echo = adaptertest.Router{Name: "echo", NetHTTP: true, Stock: true, Decompre
 	routes("*", func(method, path string) {
 		e.Add(method, path, func(c echo.Context) error { return echoCall(c.Response(), c).run(app.Handler) })
 	})
+	if app.Status != nil {
+		e.Any("/keys", idemecho.Status(app.Status, idemecho.Options{Scope: idemecho.ByAuthorization}))
+	}
 	return adaptertest.HTTP(e)
 }}

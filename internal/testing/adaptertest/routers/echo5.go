@@ -24,6 +24,9 @@ var Echo5 = adaptertest.Router{Name: "echo5", NetHTTP: true, Stock: true, Decomp
 		e.Use(middleware.RateLimiter(middleware.NewRateLimiterMemoryStoreWithConfig(
 			middleware.RateLimiterMemoryStoreConfig{Rate: 1e-6, Burst: adaptertest.RateLimit})))
 	}
+	if app.Compress {
+		e.Use(middleware.Gzip())
+	}
 	side := func(side adaptertest.Side) {
 		if app.TimeoutOn(side) {
 			e.Use(middleware.ContextTimeout(app.Timeout))
@@ -52,5 +55,8 @@ var Echo5 = adaptertest.Router{Name: "echo5", NetHTTP: true, Stock: true, Decomp
 	routes("*", func(method, path string) {
 		e.Add(method, path, func(c *echo.Context) error { return echoCall(c.Response(), c).run(app.Handler) })
 	})
+	if app.Status != nil {
+		e.Any("/keys", idemecho5.Status(app.Status, idemecho5.Options{Scope: idemecho5.ByAuthorization}))
+	}
 	return adaptertest.HTTP(e)
 }}

@@ -1,6 +1,7 @@
 package routers
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"io"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/testing/adaptertest"
 )
 
@@ -55,6 +57,22 @@ func (c *fastCall) Reply(status int, body string) {
 func (c *fastCall) Stream(status int, body io.Reader) {
 	c.fast.SetStatusCode(status)
 	c.fast.SetBodyStream(body, -1)
+}
+
+func (c *fastCall) Events(status int, write func(context.Context, adaptertest.Send)) {
+	ctx := c.Context()
+	c.fast.SetStatusCode(status)
+	c.fast.SetBodyStreamWriter(func(w *bufio.Writer) {
+		defer func() {
+			if recover() != nil {
+				core.Discard(ctx)
+			}
+		}()
+		write(ctx, func(event string) error {
+			_, _ = w.WriteString(event) // Flush reports its error.
+			return w.Flush()
+		})
+	})
 }
 
 func (c *fastCall) Return(err error) { c.err = err }

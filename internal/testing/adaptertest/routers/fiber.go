@@ -33,6 +33,9 @@ var Fiber = adaptertest.Router{Name: "fiber", Stock: true, Build: func(app adapt
 		f.Use(logger.New(logger.Config{Output: io.Discard}), requestid.New(), cors.New(), compress.New(),
 			limiter.New(limiter.Config{Max: adaptertest.RateLimit, Expiration: time.Hour}))
 	}
+	if app.Compress {
+		f.Use(compress.New())
+	}
 	if app.TimeoutOn(adaptertest.Outside) {
 		f.Use(timeout.NewWithContext((*fiber.Ctx).Next, app.Timeout))
 	}
@@ -50,6 +53,9 @@ var Fiber = adaptertest.Router{Name: "fiber", Stock: true, Build: func(app adapt
 	routes("*", func(method, path string) {
 		f.Add(method, path, func(c *fiber.Ctx) error { return call(c).run(app.Handler) })
 	})
+	if app.Status != nil {
+		f.All("/keys", idemfiber.Status(app.Status, idemfiber.Options{Scope: idemfiber.ByAuthorization}))
+	}
 	f.Handler() // builds the routes
 	return f.Server()
 }}

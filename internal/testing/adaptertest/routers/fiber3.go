@@ -32,6 +32,9 @@ var Fiber3 = adaptertest.Router{Name: "fiber3", Stock: true, Build: func(app ada
 		f.Use(logger.New(logger.Config{Stream: io.Discard}), requestid.New(), cors.New(), compress.New())
 		f.Use(limiter.New(limiter.Config{Max: adaptertest.RateLimit, Expiration: time.Hour}))
 	}
+	if app.Compress {
+		f.Use(compress.New())
+	}
 	if app.TimeoutOn(adaptertest.Outside) {
 		f.Use(timeout.New(fiber.Ctx.Next, timeout.Config{Timeout: app.Timeout}))
 	}
@@ -51,6 +54,9 @@ var Fiber3 = adaptertest.Router{Name: "fiber3", Stock: true, Build: func(app ada
 	routes("*", func(method, path string) {
 		f.Add([]string{method}, path, func(c fiber.Ctx) error { return fiber3Call(c).run(app.Handler) })
 	})
+	if app.Status != nil {
+		f.All("/keys", idemfiber3.Status(app.Status, idemfiber3.Options{Scope: idemfiber3.ByAuthorization}))
+	}
 	f.Handler() // builds the routes
 	return f.Server()
 }}

@@ -47,7 +47,10 @@ var Gin = adaptertest.Router{Name: "gin", NetHTTP: true, Build: func(app adapter
 			}
 		})
 	})
-	return withTimeout(app, g)
+	if app.Status != nil {
+		g.Any("/keys", idemgin.Status(app.Status, idemgin.Options{Scope: idemgin.ByAuthorization}))
+	}
+	return withOuter(app, g)
 }}
 
 func ginCall(c *gin.Context) *httpCall {

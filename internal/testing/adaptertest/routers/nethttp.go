@@ -1,6 +1,7 @@
 package routers
 
 import (
+	"compress/gzip"
 	"context"
 	"io"
 	"mime/multipart"
@@ -25,6 +26,9 @@ func ServeMux(adapter func(adaptertest.Layer, http.Handler) http.Handler) adapte
 		routes("{rest...}", func(method, path string) {
 			mux.HandleFunc(method+" "+path, func(w http.ResponseWriter, r *http.Request) { app.Handler(&httpCall{w: w, r: r}) })
 		})
+		if app.Status != nil {
+			mux.Handle("/keys", idemhttp.Status(app.Status, idemhttp.Options{Scope: idemhttp.ByAuthorization}))
+		}
 		var h http.Handler = mux
 		if app.TimeoutInside {
 			h = http.TimeoutHandler(h, app.Timeout, "")
@@ -40,7 +44,7 @@ func ServeMux(adapter func(adaptertest.Layer, http.Handler) http.Handler) adapte
 				l.Func(c, func() { next.ServeHTTP(w, c.r) })
 			})
 		}
-		return withTimeout(app, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		return withOuter(app, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			defer func() {
 				if recover() != nil {
 					w.WriteHeader(http.StatusInternalServerError)
@@ -51,11 +55,40 @@ func ServeMux(adapter func(adaptertest.Layer, http.Handler) http.Handler) adapte
 	}}
 }
 
-func withTimeout(app adaptertest.App, h http.Handler) adaptertest.Server {
+// withOuter adds the timeout and the compression that net/http and gin do not ship.
+func withOuter(app adaptertest.App, h http.Handler) adaptertest.Server {
+	if app.Compress {
+		h = compressing(h)
+	}
 	if app.Timeout > 0 && !app.TimeoutInside {
 		h = http.TimeoutHandler(h, app.Timeout, "")
 	}
 	return adaptertest.HTTP(h)
+}
+
+func compressing(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Accept-Encoding") == "gzip" {
+			w.Header().Set("Content-Encoding", "gzip")
+			compressor := gzip.NewWriter(w)
+			defer compressor.Close()
+			w = gzipWriter{w, compressor}
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// gzipWriter has no Unwrap, like that of gin-contrib/gzip.
+type gzipWriter struct {
+	http.ResponseWriter
+	compressor *gzip.Writer
+}
+
+func (g gzipWriter) Write(p []byte) (int, error) { return g.compressor.Write(p) }
+
+func (g gzipWriter) Flush() {
+	_ = g.compressor.Flush()
+	_ = http.NewResponseController(g.ResponseWriter).Flush()
 }
 
 type requestHolder interface {
@@ -122,6 +155,14 @@ func (c *httpCall) Reply(status int, body string) {
 func (c *httpCall) Stream(status int, body io.Reader) {
 	c.w.WriteHeader(status)
 	_, _ = io.Copy(flushing{c.w}, body)
+}
+
+func (c *httpCall) Events(status int, write func(context.Context, adaptertest.Send)) {
+	c.w.WriteHeader(status)
+	write(c.Context(), func(event string) error {
+		_, err := io.WriteString(flushing{c.w}, event)
+		return err
+	})
 }
 
 func (c *httpCall) Fail(f adaptertest.Failure) {
