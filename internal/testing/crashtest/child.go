@@ -10,6 +10,8 @@ import (
 	"io"
 	"log"
 	"os"
+	"os/signal"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -24,14 +26,20 @@ const roleVariable = "IDEMKIT_TEST_CHILD"
 
 // role is what a child is to do.
 type role struct {
-	DB                                testdb.Database
-	Lease                             time.Duration
-	Atomic, RefuseAbandoned, SkipSync bool
-	DieAt                             testhook.Point
+	DB                               testdb.Database
+	Lease                            time.Duration
+	Atomic, RerunAbandoned, SkipSync bool
+	// The child sends itself SIGKILL at DieAt, and SIGSTOP when it first reaches StallAt.
+	DieAt, StallAt testhook.Point
+	// Unjoined hands the data layer the store's DB() in place of its JoinedDB().
+	Unjoined bool
+	// OnlyLooks makes a withdrawal say "cancelled" of an unknown key, and write nothing.
+	OnlyLooks bool
 	// Provider, if set, is the URL at which each request charges a card, as a checkout.
 	Provider     string
 	WithoutSteps bool
 	// AsJob makes the checkout a job, which the child finishes unless WithoutFinish is set.
+	// A request to plainPath is then an order with no checkout.
 	AsJob, WithoutFinish bool
 	// Seed, if set, makes it a racer of the linearizability check, not a server.
 	Seed uint64
@@ -53,12 +61,20 @@ func Main(m *testing.M, layer DataLayer) {
 		return
 	}
 	store := r.open()
-	insert, err := layer(r.DB, store)
+	forLayer := store
+	if r.Unjoined {
+		forLayer = unjoined{store}
+	}
+	insert, err := layer(r.DB, forLayer)
 	must(err)
 	r.serve(store, insert)
 	fmt.Println("ready")
 	_, _ = io.Copy(io.Discard, os.Stdin) // ends with the parent, however that ends
 }
+
+type unjoined struct{ testdb.Store }
+
+func (s unjoined) JoinedDB() *sql.DB { return s.DB() }
 
 func ownRole() (r role, isChild bool) {
 	encoded, isChild := os.LookupEnv(roleVariable)
@@ -69,10 +85,19 @@ func ownRole() (r role, isChild bool) {
 }
 
 func (r role) open() testdb.Store {
+	stall := sync.OnceFunc(func() {
+		resumed := make(chan os.Signal, 1)
+		signal.Notify(resumed, syscall.SIGCONT)
+		must(syscall.Kill(os.Getpid(), syscall.SIGSTOP))
+		<-resumed // This thread may outrun the signal.
+	})
 	testhook.Hook = func(p testhook.Point) {
-		if p == r.DieAt {
+		switch p {
+		case r.DieAt:
 			must(syscall.Kill(os.Getpid(), syscall.SIGKILL))
 			select {}
+		case r.StallAt:
+			stall()
 		}
 	}
 	if !r.DB.IsPostgres() {

@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// client sends new orders, and retries each until it has a receipt.
+// client sends new orders, and retries each until it has a receipt, or is told that its outcome is unknown.
 type client struct {
 	port
 	name int
@@ -20,8 +20,9 @@ type client struct {
 
 	receipts map[string]string
 	unsure   []retry
+	unknown  []string
 
-	cut, stillRunning, reruns, replays, stuck, lost int
+	cut, stillRunning, reruns, replays, stuck, lost, forgotten int
 }
 
 type retry struct {
@@ -40,6 +41,8 @@ func (c *client) orderUntil(stop *atomic.Bool) {
 		case got.stillRunning():
 			c.stillRunning++
 			c.unsure = append(c.unsure, retry{next.key, time.Now().Add(shortLease)})
+		case got.outcomeUnknown():
+			c.unknown = append(c.unknown, next.key)
 		case got.status != http.StatusCreated:
 			c.unsure = append(c.unsure, next)
 		}
@@ -53,7 +56,7 @@ func (c *client) try(key string) answer {
 		c.cut++
 	case got.replayed:
 		c.replays++
-	case !got.stillRunning():
+	case !got.stillRunning() && !got.outcomeUnknown():
 		select {
 		case c.answered <- struct{}{}:
 		default:
@@ -67,15 +70,22 @@ func (c *client) try(key string) answer {
 	return got
 }
 
-// finish allows each open order no failure but the provider's, and then asks for every receipt again.
+// finish allows each open order no failure but the provider's, and then sends every order again.
 func (c *client) finish() {
 	for _, r := range c.unsure {
 		got := c.try(r.key)
 		for got.status == http.StatusBadGateway && !got.replayed {
 			got = c.try(r.key)
 		}
-		if got.status != http.StatusCreated {
+		if got.outcomeUnknown() {
+			c.unknown = append(c.unknown, r.key)
+		} else if got.status != http.StatusCreated {
 			c.stuck++
+		}
+	}
+	for _, key := range c.unknown {
+		if got := c.post(key); !got.outcomeUnknown() && !got.replayed {
+			c.forgotten++
 		}
 	}
 	for key, receipt := range c.receipts {

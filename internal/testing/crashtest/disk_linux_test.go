@@ -17,6 +17,7 @@ import (
 // A kill leaves the page cache whole, so only the order of the system calls can
 // show that a response would survive a power loss.
 func TestTheLogIsSyncedBeforeTheResponseIsWritten(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	if _, err := exec.LookPath("strace"); err != nil && os.Getenv("CI") == "" {
 		t.Skip("install strace to run this test")

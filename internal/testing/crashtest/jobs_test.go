@@ -86,15 +86,14 @@ func killJobs(t *testing.T, r role, kills int) (got jobFaults) {
 	if r.DB.FollowsLease(t) {
 		r.Lease = shortLease
 	}
-	ports := [2]port{listen(t), listen(t)}
-	servers := [2]*child{start(t, r, ports[0].file), start(t, r, ports[1].file)}
+	servers := startPair(t, r)
+	ports := servers.ports
 	random := rand.New(rand.NewPCG(5, 6))
 	answers := make([]answer, kills*clients) // by the order's number
 	var burst sync.WaitGroup
 	defer burst.Wait()
 	for n := range kills {
-		servers[0].ready()
-		servers[1].ready()
+		servers.ready()
 		burst.Wait()
 		victim, answered := random.IntN(2), make(chan struct{}, clients)
 		for i := range clients {
@@ -115,20 +114,7 @@ func killJobs(t *testing.T, r role, kills int) (got jobFaults) {
 			<-answered
 		}
 		time.Sleep(time.Duration(random.Int64N(int64(3 * time.Millisecond))))
-		victims := []int{victim}
-		if random.IntN(20) == 0 {
-			victims = []int{0, 1}
-		}
-		for _, i := range victims {
-			testdb.Must(t, servers[i].cmd.Process.Kill())
-			servers[i].killed()
-		}
-		if len(victims) == len(servers) {
-			removeLargeWAL(t, r.DB)
-		}
-		for _, i := range victims {
-			servers[i] = start(t, r, ports[i].file)
-		}
+		servers.kill(random, victim)
 	}
 	burst.Wait()
 	patience := 2 * time.Minute
@@ -136,11 +122,7 @@ func killJobs(t *testing.T, r role, kills int) (got jobFaults) {
 		patience = time.Second
 	}
 	got.owed = awaitJobs(t, r.DB, patience)
-	for _, server := range servers {
-		if err := server.end(); err != nil {
-			t.Errorf("a server ended with %v:\n%s", err, &server.stderr)
-		}
-	}
+	servers.end()
 
 	books := readBooks(t, r.DB, cards)
 	var answeredWhole, cutWhole, failedWhole, untouched int
@@ -180,7 +162,11 @@ func awaitJobs(t *testing.T, db testdb.Database, patience time.Duration) (owed i
 	store := db.OpenAsOperator(t)
 	defer store.Close()
 	for start := time.Now(); ; time.Sleep(50 * time.Millisecond) {
-		owed = testdb.Count(t, store.DB(), `SELECT count(*) FROM idemkit_jobs`)
+		owed = 0
+		for _, err := range store.Admin().Jobs(t.Context()) {
+			testdb.Must(t, err)
+			owed++
+		}
 		if owed == 0 || time.Since(start) > patience {
 			return owed
 		}

@@ -39,10 +39,27 @@ const (
 // KillAtRandom sends SIGKILL to an atomic server under load, as often as the flag
 // -kills says, on each SQL store. Every key must end with each of its effects once.
 func KillAtRandom(t *testing.T, w Workload) {
-	skipIfShort(t)
+	if w == Checkouts {
+		skipIfShort(t)
+	}
 	testdb.Each(t, func(t *testing.T, db testdb.Database) {
 		if got := w.run(t, role{DB: db, Atomic: true}, *kills); got != (faults{}) {
 			t.Errorf("%+v", got)
+		}
+	})
+}
+
+// KillUnjoined is the control of [KillAtRandom]. The data layer gets a pool that joins
+// no request, so the kills must leave some key with two rows.
+func KillUnjoined(t *testing.T) { wantExtraOrders(t, role{Atomic: true, Unjoined: true}) }
+
+func wantExtraOrders(t *testing.T, r role) {
+	skipIfShort(t)
+	testdb.Each(t, func(t *testing.T, db testdb.Database) {
+		r := r
+		r.DB = db
+		if got := Orders.run(t, r, 25); got.extraOrders == 0 || got != (faults{extraOrders: got.extraOrders}) {
+			t.Errorf("%+v, want extra orders and nothing else", got)
 		}
 	})
 }
@@ -58,8 +75,9 @@ type faults struct {
 	extraOrders, extraReservations, extraCharges int
 	// lost are the receipts that a retry no longer gets, or that have no row or charge.
 	lost int
-	// stuck are the keys that got no receipt even when the kills were over.
-	stuck int
+	// stuck are the keys that got no receipt even when the kills were over. On
+	// default settings "outcome unknown" will do, and forgotten are the keys that lost that answer.
+	stuck, forgotten int
 	// heldByTheDead are the answers "still running" where no lease is waited for. A client
 	// retries a key only once its last try has ended, so no live process can be running it.
 	heldByTheDead int
@@ -106,10 +124,18 @@ func (w Workload) run(t *testing.T, r role, kills int) (got faults) {
 	wg.Wait()
 
 	ordered, reserved, charged := rowsOf(t, r.DB, orders), rowsOf(t, r.DB, reservations), cards.chargesByOrder()
-	var keys, cut, reruns, replays int
+	refuses := !r.Atomic && !r.RerunAbandoned
+	var keys, cut, reruns, replays, unknown, unknownWithRow int
 	for _, c := range all {
 		keys, cut, reruns, replays = keys+len(c.receipts), cut+c.cut, reruns+c.reruns, replays+c.replays
-		got.lost, got.stuck = got.lost+c.lost, got.stuck+c.stuck
+		got.lost, got.stuck, got.forgotten = got.lost+c.lost, got.stuck+c.stuck, got.forgotten+c.forgotten
+		if !refuses {
+			got.stuck += len(c.unknown)
+		}
+		for _, key := range c.unknown {
+			keys, unknown, unknownWithRow = keys+1, unknown+1, unknownWithRow+min(1, len(ordered[key]))
+			got.extraOrders += max(0, len(ordered[key])-1)
+		}
 		if !followsLease {
 			got.heldByTheDead += c.stillRunning
 		}
@@ -131,7 +157,10 @@ func (w Workload) run(t *testing.T, r role, kills int) (got faults) {
 	if w == Checkouts {
 		cards.report(t)
 	}
-	if cut < kills || reruns == 0 {
+	if refuses {
+		t.Logf("%d keys were told that their outcome is unknown, and %d of those have a row", unknown, unknownWithRow)
+	}
+	if cut < kills || reruns+unknownWithRow == 0 {
 		t.Error("too few kills met a request for this to prove anything")
 	}
 	return got

@@ -103,12 +103,16 @@ type answer struct {
 
 func (a answer) stillRunning() bool { return strings.Contains(a.body, "idempotency_key_in_progress") }
 
+func (a answer) outcomeUnknown() bool { return strings.Contains(a.body, "idempotency_outcome_unknown") }
+
 func (p port) post(key string) answer { return p.send(key, key) }
 
 // send asks once for an order, with no Idempotency-Key if key is empty.
-func (p port) send(order, key string) answer {
+func (p port) send(order, key string) answer { return p.ask(http.MethodPost, "/?order="+order, key) }
+
+func (p port) ask(method, path, key string) answer {
 	// A body that cannot be rewound keeps the transport from resending unseen.
-	request, _ := http.NewRequest(http.MethodPost, p.url+"?order="+order, io.MultiReader(strings.NewReader("an order")))
+	request, _ := http.NewRequest(method, p.url+path, io.MultiReader(strings.NewReader("an order")))
 	if key != "" {
 		request.Header.Set("Idempotency-Key", key)
 	}

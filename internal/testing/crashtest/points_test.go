@@ -16,7 +16,6 @@ import (
 )
 
 func TestARetryAfterAKillAtEachPoint(t *testing.T) {
-	skipIfShort(t)
 	t.Parallel()
 	const rerun, replay, refused = "rerun", "replay", "idempotency_outcome_unknown"
 	for _, c := range []struct {
@@ -28,11 +27,13 @@ func TestARetryAfterAKillAtEachPoint(t *testing.T) {
 		{role{Atomic: true, DieAt: testhook.InHandler}, rerun, 1},
 		{role{Atomic: true, DieAt: testhook.BeforeCommit}, rerun, 1},
 		{role{Atomic: true, DieAt: testhook.AfterCommit}, replay, 1},
-		{role{DieAt: testhook.BeforeCommit}, rerun, 2}, // what atomic mode is for
+		{role{DieAt: testhook.AfterClaim}, refused, 0},
+		{role{DieAt: testhook.InHandler}, refused, 1},
+		{role{DieAt: testhook.BeforeCommit}, refused, 1},
 		{role{DieAt: testhook.AfterCommit}, replay, 1},
-		{role{RefuseAbandoned: true, DieAt: testhook.BeforeCommit}, refused, 1},
+		{role{RerunAbandoned: true, DieAt: testhook.BeforeCommit}, rerun, 2},
 	} {
-		t.Run(fmt.Sprintf("%s atomic=%t refuse=%t", c.role.DieAt, c.role.Atomic, c.role.RefuseAbandoned), func(t *testing.T) {
+		t.Run(fmt.Sprintf("%s atomic=%t rerun=%t", c.role.DieAt, c.role.Atomic, c.role.RerunAbandoned), func(t *testing.T) {
 			testdb.Each(t, func(t *testing.T, db testdb.Database) {
 				r := c.role
 				r.DB = db
@@ -48,7 +49,6 @@ func TestARetryAfterAKillAtEachPoint(t *testing.T) {
 }
 
 func TestACheckoutResumesAfterAKillAtEachPoint(t *testing.T) {
-	skipIfShort(t)
 	t.Parallel()
 	for point, calls := range map[testhook.Point]int{
 		testhook.InWritingStep: 1,
@@ -123,7 +123,7 @@ func TestAKillInASweepLosesNoLiveRecord(t *testing.T) {
 		for i := range 400 {
 			testdb.Finish(t, store, testdb.NewClaim(fmt.Sprint(i)), []byte("answer"))
 		}
-		expire := `UPDATE idemkit_records SET expires = 1, id = -id WHERE length(key) = 3`
+		expire := `UPDATE idemkit_records SET kept_until = 1, id = -id WHERE length(key) = 3`
 		if db.IsPostgres() {
 			expire = strings.Replace(expire, ", id = -id", "", 1)
 		}

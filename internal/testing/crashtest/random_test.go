@@ -12,13 +12,17 @@ func TestRandomKillsLeaveOneOrder(t *testing.T) { KillAtRandom(t, Orders) }
 
 func TestRandomKillsLeaveOneReservationChargeAndOrder(t *testing.T) { KillAtRandom(t, Checkouts) }
 
-func TestRandomKillsDuplicateOrdersWithoutAtomicMode(t *testing.T) {
+func TestRandomKillsRunNoKeyTwiceOnDefaultSettings(t *testing.T) {
 	skipIfShort(t)
 	testdb.Each(t, func(t *testing.T, db testdb.Database) {
-		if got := Orders.run(t, role{DB: db}, 25); got.extraOrders == 0 || got != (faults{extraOrders: got.extraOrders}) {
-			t.Errorf("%+v, want extra orders and nothing else", got)
+		if got := Orders.run(t, role{DB: db}, *kills); got != (faults{}) {
+			t.Errorf("%+v", got)
 		}
 	})
+}
+
+func TestRandomKillsDuplicateOrdersUnderRerunAbandoned(t *testing.T) {
+	wantExtraOrders(t, role{RerunAbandoned: true})
 }
 
 func TestRandomKillsDuplicateReservationsAndChargesWithoutSteps(t *testing.T) {

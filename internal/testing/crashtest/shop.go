@@ -26,6 +26,13 @@ const (
 	receipts     = "receipts"
 )
 
+const (
+	scope         = "caller"
+	plainPath     = "/plain"
+	statusPath    = "/status"
+	cancelledBody = `{"state":"cancelled"}`
+)
+
 // rerunMark starts the receipt of an order whose key had been abandoned.
 const rerunMark = "rerun "
 
@@ -39,10 +46,12 @@ type shop struct {
 
 // serve starts to take orders, on the listener that the parent holds.
 func (r role) serve(store testdb.Store, atomicInsert Insert) {
-	engine, err := core.New(core.Config{
-		Store: store, Lease: r.Lease, Atomic: r.Atomic, RefuseAbandoned: r.RefuseAbandoned,
-		FinishAfter: time.Millisecond, // It doubles, and the unluckiest of thousands of jobs fails a dozen times.
-	})
+	config := core.Config{Store: store, Lease: r.Lease, Atomic: r.Atomic, RerunAbandoned: r.RerunAbandoned}
+	if r.Atomic {
+		config.Build = "crashtest"            // or each of thousands of starts would hash the test binary
+		config.FinishAfter = time.Millisecond // It doubles, and the unluckiest of thousands of jobs fails a dozen times.
+	}
+	engine, err := core.New(config)
 	must(err)
 	listener, err := net.FileListener(os.NewFile(3, "listener"))
 	must(err)
@@ -54,8 +63,32 @@ func (r role) serve(store testdb.Store, atomicInsert Insert) {
 	if r.AsJob {
 		handler = s.asJobs(engine)
 	}
-	protect := idemhttp.New(engine, idemhttp.Options{Scope: func(*http.Request) string { return "caller" }})
-	go func() { must(http.Serve(listener, protect(handler))) }()
+	options := idemhttp.Options{Scope: func(*http.Request) string { return scope }}
+	protect, routes := idemhttp.New(engine, options), http.NewServeMux()
+	routes.Handle("/", protect(handler))
+	plain := s
+	plain.Provider = ""
+	routes.Handle(plainPath, protect(plain))
+	if r.OnlyLooks {
+		routes.Handle(statusPath, withdrawByLooking(engine))
+	} else {
+		routes.Handle(statusPath, idemhttp.Status(engine, options))
+	}
+	go func() { must(http.Serve(listener, routes)) }()
+}
+
+// withdrawByLooking is the mistake that an app with only Lookup would make.
+func withdrawByLooking(engine *core.Engine) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		switch found, err := engine.Lookup(r.Context(), scope, r.FormValue("key")); {
+		case err != nil:
+			w.WriteHeader(http.StatusServiceUnavailable)
+		case found.State == core.KeyUnknown:
+			_, _ = io.WriteString(w, cancelledBody)
+		default:
+			w.WriteHeader(http.StatusConflict)
+		}
+	}
 }
 
 func insertThrough(db core.DBTX) Insert {
