@@ -104,13 +104,18 @@ func (t *transaction) begin(ctx context.Context, a *attempt) (Transaction, error
 func (t *transaction) askStore(ctx context.Context, a *attempt) (Transaction, error) {
 	t.mu.Unlock()
 	defer t.mu.Lock()
-	defer a.timeStore(time.Now())
 	// A router's own context may never end. The request's deadline then limits the wait.
 	if deadline, timed := a.Deadline(); timed && ctx.Done() == nil {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, deadline)
 		defer cancel()
 	}
+	if a.request != nil { // Nobody is to wait behind the transaction for a client's bytes.
+		if err := a.request.readBodyAhead(ctx); err != nil {
+			return nil, err
+		}
+	}
+	defer a.timeStore(time.Now())
 	return a.engine.atomicStore.Begin(ctx, a.engine.config.TxTimeout)
 }
 
