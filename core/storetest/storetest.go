@@ -12,9 +12,9 @@ import (
 // Run checks a store, in parallel subtests that take a few seconds in all.
 // Each calls open for a new, empty store, which open closes with t.Cleanup.
 //
-// A store that is also a [core.StepStore], a [core.JobStore] or a [core.AtomicStore]
-// is checked as one, and so is a [core.StepTransaction] or a [core.JobTransaction];
-// otherwise those checks are skipped.
+// A store that is also a [core.StepStore], a [core.JobStore], a [core.KeyStore] or a
+// [core.AtomicStore] is checked as one, and so is a [core.StepTransaction] or a
+// [core.JobTransaction]; otherwise those checks are skipped.
 // Each check of transactions creates and drops a table named storetest_N.
 //
 // The checks run in real time, because a database has its own clock. They
@@ -24,7 +24,7 @@ func Run(t *testing.T, open func(t *testing.T) core.Store) {
 	// The group returns only when its parallel members have, so the caller may defer.
 	t.Run("store", func(t *testing.T) {
 		for _, c := range slices.Concat(stateChecks, clockChecks, dataChecks, raceChecks,
-			stepChecks, jobChecks, atomicChecks, stepTransactionChecks, jobTransactionChecks) {
+			stepChecks, jobChecks, keyChecks, atomicChecks, stepTransactionChecks, jobTransactionChecks) {
 			t.Run(c.name, func(t *testing.T) {
 				t.Parallel()
 				c.run(subject{t, open(t)})

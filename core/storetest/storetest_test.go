@@ -125,6 +125,7 @@ type brokenStore struct {
 func TestCatchesAStoreThat(t *testing.T) {
 	broken := maps.Clone(optionalFaults)
 	maps.Copy(broken, jobFaults)
+	maps.Copy(broken, keyFaults)
 	for name, fault := range faults {
 		broken[name] = brokenStore{fault.caughtBy, func(*testing.T) core.Store {
 			s := memstore.New()
@@ -141,8 +142,8 @@ func TestCatchesAStoreThat(t *testing.T) {
 	parent := t.Name()
 	for name, fault := range broken {
 		t.Run(name, func(t *testing.T) {
-			if testing.Short() && name == "ignores the timeout" {
-				t.Skip("the check waits 10 s for the timeout")
+			if testing.Short() && (name == "ignores the timeout" || name == "looks up in a transaction") {
+				t.Skip("the check waits for 10 s")
 			}
 			t.Parallel()
 			check := parent + "/store/" + strings.ReplaceAll(fault.caughtBy, " ", "_")
