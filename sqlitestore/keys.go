@@ -17,7 +17,7 @@ const (
 		WHERE digest BETWEEN ? AND ? AND (scope = ? OR state = 'released')`
 	selectStepped = `SELECT 1 FROM idemkit_records WHERE digest = ? AND coalesce(kept_until > ?, true) AND ` + hasSteps
 	cancelRecord  = `UPDATE idemkit_records SET state = 'cancelled', fingerprint = zeroblob(32), lease_ends = NULL,
-		kept_until = ?, retention = ?, reason = NULL WHERE digest = ?`
+		kept_until = ?, retention = ?, route = NULL, reason = NULL WHERE digest = ?`
 	parkRecord = `UPDATE idemkit_records SET state = 'parked_key', kept_until = NULL, deadline = NULL, reason = ?` + whileOwned
 )
 

@@ -15,6 +15,9 @@ import (
 // Format is the version of the tables that this code uses; see docs/reference/format.md.
 const Format = 2
 
+// ErrOldFormat refuses an operator's tool, which must not migrate a database under older servers.
+var ErrOldFormat = errors.New("the database has format 1: a server must open it first, which migrates it; back it up before that")
+
 // Schema is one database's form of the format.
 type Schema struct {
 	Dialect
@@ -41,7 +44,7 @@ func (s Schema) Check(ctx context.Context, db core.DBTX, operator bool) (current
 	case operator && format == 0:
 		return false, errors.New("the database has no idemkit tables")
 	case operator && format < Format:
-		return false, fmt.Errorf("the database has format %d: a server must open it first, which migrates it to format %d; back it up before that", format, Format)
+		return false, ErrOldFormat
 	}
 	return format == Format, nil
 }
