@@ -124,17 +124,14 @@ func (c *conn) beginTx(ctx context.Context, options sql.TxOptions) (transaction,
 	if err == nil && c.changedIn != nil && c.changedIn != at.session {
 		return nil, errChangedInside
 	}
-	if at.work != nil {
-		if options.ReadOnly && at.session == nil {
-			return c.beginOnPool(ctx, at, options, func(string) error { return ErrWouldWrite })
-		}
+	if at.work != nil && (at.session != nil || !options.ReadOnly) {
 		at, err = c.join(ctx, at)
 	}
 	switch {
 	case err != nil:
 		return nil, err
 	case at.session == nil:
-		return c.beginPlain(ctx, options)
+		return c.beginOnPool(ctx, at, options)
 	}
 	tx, err := at.session.BeginTx(ctx, options)
 	if at.outlived(ctx, err) {

@@ -138,6 +138,38 @@ func TestWhatDoesNotJoinByItsGoroutine(t *testing.T) {
 	})
 }
 
+func TestAfterAHijackAStatementWithNoContextUsesThePool(t *testing.T) {
+	inEachApp(t, func(t *testing.T, a app) {
+		wrote := make(chan error, 1)
+		server := httptest.NewServer(idemhttp.New(a.engine, idemhttp.Options{Scope: idemhttp.ByAuthorization})(
+			http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				socket, _, err := http.NewResponseController(w).Hijack()
+				if err == nil {
+					err = errors.Join(insert(none, a.db, 1), socket.Close())
+				}
+				wrote <- err
+			})))
+		defer server.Close()
+		if response, err := http.Post(server.URL, "", nil); err == nil {
+			t.Errorf("got status %d: %v", response.StatusCode, response.Body.Close())
+		}
+		testdb.Must(t, <-wrote)
+		a.has(1)
+	})
+}
+
+func TestWhatObserveWritesJoinsNoOuterRequest(t *testing.T) {
+	inEachApp(t, func(t *testing.T, a app) {
+		observed := a.with(func(c *core.Config) {
+			c.Observe = func(ctx context.Context, _ core.Event) { a.insert(ctx, a.db, 1); a.insert(none, a.db, 2) }
+		})
+		a.answer(http.StatusInternalServerError, func(ctx context.Context) {
+			testdb.Must(t, observed.do(ctx, "inner", func(context.Context) error { return nil }))
+		})
+		a.has(1, 2)
+	})
+}
+
 func TestAfterCommitWithNoContextWaitsForTheRequestOfItsGoroutine(t *testing.T) {
 	inEachApp(t, func(t *testing.T, a app) {
 		a.joins(func(context.Context) {

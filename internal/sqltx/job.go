@@ -29,11 +29,16 @@ func (s *Session) QueueJob(c core.Claim, seed []byte, schedule core.Schedule) er
 		return err
 	}
 	defer s.unlock()
-	if s.inner.jobs == maxJobs || s.inner.jobs > 0 && s.inner.jobBytes+len(seed) > maxJobBytes {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended {
+		return ErrEnded
+	} else if s.inner.jobs == maxJobs || s.inner.jobs > 0 && s.inner.jobBytes+len(seed) > maxJobBytes {
 		return errTooManyJobs
 	}
 	s.inner.jobs++
 	s.inner.jobBytes += len(seed)
 	s.inner.noteWrite(nil)
-	return s.Add(groupcommit.NewJobWrite(groupcommit.QueueJob, c, seed, schedule))
+	s.writes = append(s.writes, groupcommit.NewJobWrite(groupcommit.QueueJob, c, seed, schedule))
+	return nil
 }

@@ -67,6 +67,9 @@ func TestARollbackPastAQueuedJobFailsTheRequest(t *testing.T) {
 }
 
 func TestATransactionQueuesOnlySoManyJobs(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it encodes 70 MiB of input")
+	}
 	inEachApp(t, func(t *testing.T, a app) {
 		a = a.with(func(c *core.Config) { c.MaxResponseBytes = 32 << 20 })
 		receipt := newReceipt(a)

@@ -190,31 +190,31 @@ type poolTx struct {
 	conn *conn
 	// at has the request, if any, that began it to read.
 	at place
-	// refuse, if set, returns the error for a query that writes.
-	refuse func(query string) error
+	// readOnly says that it must refuse a write: for at's sake, or for RequireContext's.
+	readOnly bool
 }
 
-// beginPlain begins a transaction that joins nothing.
-func (c *conn) beginPlain(ctx context.Context, options sql.TxOptions) (transaction, error) {
-	if c.mustNotWrite(ctx) {
-		return c.beginOnPool(ctx, place{}, options, errNoContext)
-	}
-	return c.beginOnPool(ctx, place{}, options, nil)
-}
-
-func (c *conn) beginOnPool(ctx context.Context, at place, options sql.TxOptions, refuse func(string) error) (transaction, error) {
+func (c *conn) beginOnPool(ctx context.Context, at place, options sql.TxOptions) (transaction, error) {
 	if err := c.borrow(ctx); err != nil {
 		return nil, err
 	}
-	options.ReadOnly = options.ReadOnly || refuse != nil
+	readOnly := at.work != nil || c.mustNotWrite(ctx)
+	options.ReadOnly = options.ReadOnly || readOnly
 	tx, err := c.real.BeginTx(ctx, &options)
 	c.note(ctx, sqltext.Query{})
-	return poolTx{Tx: tx, conn: c, at: at, refuse: refuse}, err
+	return poolTx{Tx: tx, conn: c, at: at, readOnly: readOnly}, err
+}
+
+func (t poolTx) refuse(query string) error {
+	if t.at.work != nil {
+		return ErrWouldWrite
+	}
+	return errNoContext(query)
 }
 
 func (t poolTx) run(ctx context.Context, st Statement) (_ output, err error) {
 	c := t.conn
-	if t.refuse == nil {
+	if !t.readOnly {
 		return c.send(ctx, t.Tx, st, unchanged)
 	}
 	if _, err := c.awaitWrites(ctx, t.at); err != nil {

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/idemkit/idemkit/internal/contexts"
 	"github.com/idemkit/idemkit/internal/txctx"
 )
 
@@ -42,8 +43,7 @@ func OpenJoined(c Config) *sql.DB {
 // joinedPool is the [driver.Connector] of db.
 type joinedPool struct {
 	Config
-	db *sql.DB
-	// warnOfLimit logs once.
+	db          *sql.DB
 	warnOfLimit sync.Once
 }
 
@@ -71,12 +71,15 @@ func (p *joinedPool) find(ctx context.Context) (place, error) {
 		return at, err
 	}
 	if work := txctx.OnGoroutine(); work != nil && work.IsWriting() {
-		if at, phase, err := p.placeIn(ctx, work); phase != txctx.Streaming {
+		if at, phase, err := p.placeIn(noWait, work); phase != txctx.Streaming {
 			return at, err
 		}
 	}
 	return place{}, nil
 }
+
+// noWait keeps a goroutine from waiting for a commit that it is itself to make.
+var noWait = contexts.Failing(ErrEnded)
 
 // placeIn returns the place of a statement that belongs to work, which may be nil.
 func (p *joinedPool) placeIn(ctx context.Context, work txctx.Work) (place, txctx.Phase, error) {
@@ -111,6 +114,7 @@ func (p *joinedPool) awaitWrites(ctx context.Context, at place) (place, error) {
 	if writer == nil || at.work == nil || at.session != nil || !at.work.IsWriting() {
 		return at, nil
 	}
+	p.checkLimit()
 	for work := at.work; ; {
 		// The commit cannot come while this request's own transaction, or its step's, is part of it.
 		changed, lent := work.PhaseChange(), p.LentTo()
@@ -139,7 +143,7 @@ func (p *joinedPool) begin(ctx context.Context, work txctx.Work) (place, error) 
 	return place{}, fmt.Errorf("%w (a write through JoinedDB() that need not commit with the request can use core.Outside)", err)
 }
 
-// checkLimit comes before a request waits for its transaction. It waits on a
+// checkLimit comes before a request waits for another's transaction. It waits on a
 // connection of db, which the request that it waits for may need.
 func (p *joinedPool) checkLimit() {
 	switch {

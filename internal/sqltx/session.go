@@ -102,17 +102,6 @@ func (s *Session) Await(ctx context.Context) (core.Transaction, error) {
 	}
 }
 
-// Add gives the session a write of the store's own, to be made if it commits.
-func (s *Session) Add(write groupcommit.Write) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ended {
-		return ErrEnded
-	}
-	s.writes = append(s.writes, write)
-	return nil
-}
-
 // Commit implements [core.Transaction].
 func (s *Session) Commit(c *core.Claim, response []byte) error {
 	if c == nil {
