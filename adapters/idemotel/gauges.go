@@ -20,7 +20,11 @@ func observeStats(meter metric.Meter, admin core.Admin) error {
 		metric.WithDescription("Age of the oldest unfinished job."))
 	halfDone, err4 := meter.Int64ObservableGauge("idemkit.keys.half_done", metric.WithUnit("{key}"),
 		metric.WithDescription("Keys that have begun a step, and that only a retry can finish."))
-	if err := errors.Join(err1, err2, err3, err4); err != nil {
+	parkedKeys, err5 := meter.Int64ObservableGauge("idemkit.keys.parked", metric.WithUnit("{key}"),
+		metric.WithDescription("Keys of plain steps that wait for a person."))
+	unknown, err6 := meter.Int64ObservableGauge("idemkit.keys.outcome_unknown", metric.WithUnit("{key}"),
+		metric.WithDescription("Keys whose process died, perhaps after an effect."))
+	if err := errors.Join(err1, err2, err3, err4, err5, err6); err != nil {
 		return err
 	}
 	_, err := meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
@@ -32,7 +36,9 @@ func observeStats(meter metric.Meter, admin core.Admin) error {
 		o.ObserveInt64(parked, stats.ParkedJobs)
 		o.ObserveFloat64(oldest, stats.OldestJob.Seconds())
 		o.ObserveInt64(halfDone, stats.HalfDone)
+		o.ObserveInt64(parkedKeys, stats.ParkedKeys)
+		o.ObserveInt64(unknown, stats.UnknownOutcomes)
 		return nil
-	}, unfinished, parked, oldest, halfDone)
+	}, unfinished, parked, oldest, halfDone, parkedKeys, unknown)
 	return err
 }

@@ -28,9 +28,10 @@ import (
 type Options struct {
 	// MeterProvider makes the instruments. The default is the global one.
 	MeterProvider metric.MeterProvider
-	// Admin, if set, feeds four gauges: idemkit.jobs.unfinished, idemkit.jobs.parked,
-	// idemkit.jobs.oldest_age in seconds, and idemkit.keys.half_done. Each collection
-	// calls its Stats, which reads every record, so set it in one process of several.
+	// Admin, if set, feeds the gauges idemkit.jobs.unfinished, idemkit.jobs.parked,
+	// idemkit.jobs.oldest_age in seconds, idemkit.keys.half_done, idemkit.keys.parked
+	// and idemkit.keys.outcome_unknown. Each collection calls its Stats, which reads
+	// every record, so set it in one process of several.
 	Admin core.Admin
 }
 
