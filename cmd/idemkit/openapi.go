@@ -22,7 +22,7 @@ func openAPI() *cobra.Command {
 	names := strings.Join(slices.Sorted(maps.Keys(presets)), ", ")
 	cmd := &cobra.Command{
 		Use:   "openapi",
-		Short: "Print OpenAPI 3.1 components for a policy's headers and errors; needs no --db",
+		Short: "Print OpenAPI 3.1 components for a policy's headers, errors and Status route; needs no --db",
 		Args:  exactly(0, "no arguments, only flags"),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			name = strings.ToLower(name)

@@ -9,7 +9,7 @@ import (
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
-// examples/openapi validates real answers against what the command prints.
+// internal/testing/interop/openapi validates real answers against what the command prints.
 
 func TestOpenAPIHasEveryCodeThatCoreDeclares(t *testing.T) {
 	source, err := os.ReadFile("../../core/event.go")
@@ -25,6 +25,19 @@ func TestOpenAPIHasEveryCodeThatCoreDeclares(t *testing.T) {
 			t.Errorf("the code %s is missing: add its answer to Policy.answers in core", code[1])
 		}
 	}
+}
+
+func TestOpenAPIDescribesStatus(t *testing.T) {
+	source, err := os.ReadFile("../../core/status.go")
+	testdb.Must(t, err)
+	want := []string{"IdempotencyKeyStatus", `"delete"`, "only if the server is in atomic mode"}
+	for _, state := range regexp.MustCompile(`KeyState = ("\w+")`).FindAllSubmatch(source, -1) {
+		want = append(want, string(state[1]))
+	}
+	if len(want) == 3 {
+		t.Fatal("the states have moved out of core/status.go")
+	}
+	newOperator(t, "").sees(with("openapi"), want...)
 }
 
 func TestOpenAPIFollowsItsFlags(t *testing.T) {

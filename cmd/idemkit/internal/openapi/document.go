@@ -24,6 +24,19 @@ type components struct {
 	Headers    map[string]header    `json:"headers"`
 	Responses  map[string]response  `json:"responses"`
 	Schemas    map[string]*schema   `json:"schemas"`
+	PathItems  map[string]pathItem  `json:"pathItems"`
+}
+
+type pathItem struct {
+	Parameters []parameter `json:"parameters"`
+	Get        operation   `json:"get"`
+	Delete     operation   `json:"delete"`
+}
+
+type operation struct {
+	Summary     string              `json:"summary"`
+	Description string              `json:"description"`
+	Responses   map[string]response `json:"responses"`
 }
 
 type parameter struct {
@@ -41,14 +54,15 @@ type header struct {
 }
 
 type response struct {
-	Description string               `json:"description"`
+	Ref         string               `json:"$ref,omitempty"`
+	Description string               `json:"description,omitempty"`
 	Headers     map[string]header    `json:"headers,omitempty"`
-	Content     map[string]mediaType `json:"content"`
+	Content     map[string]mediaType `json:"content,omitempty"`
 }
 
 type mediaType struct {
 	Schema   *schema            `json:"schema"`
-	Examples map[string]example `json:"examples"`
+	Examples map[string]example `json:"examples,omitempty"`
 }
 
 type example struct {
@@ -56,14 +70,15 @@ type example struct {
 }
 
 type schema struct {
-	Ref        string             `json:"$ref,omitempty"`
-	Type       string             `json:"type,omitempty"`
-	Enum       []string           `json:"enum,omitempty"`
-	Const      int                `json:"const,omitempty"`
-	MinLength  int                `json:"minLength,omitempty"`
-	MaxLength  int                `json:"maxLength,omitempty"`
-	Required   []string           `json:"required,omitempty"`
-	Properties map[string]*schema `json:"properties,omitempty"`
+	Ref         string             `json:"$ref,omitempty"`
+	Description string             `json:"description,omitempty"`
+	Type        string             `json:"type,omitempty"`
+	Enum        []string           `json:"enum,omitempty"`
+	Const       int                `json:"const,omitempty"`
+	MinLength   int                `json:"minLength,omitempty"`
+	MaxLength   int                `json:"maxLength,omitempty"`
+	Required    []string           `json:"required,omitempty"`
+	Properties  map[string]*schema `json:"properties,omitempty"`
 }
 
 // enum returns a schema that allows only these strings.

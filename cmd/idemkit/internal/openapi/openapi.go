@@ -1,4 +1,4 @@
-// Package openapi describes a policy's headers and errors as OpenAPI 3.1 components.
+// Package openapi describes a policy's headers, errors and Status route as OpenAPI 3.1 components.
 package openapi
 
 import (
@@ -29,6 +29,7 @@ func Write(w io.Writer, policy core.Policy, title, version string) error {
 		},
 	}
 	doc.Components.addErrors(policy, engine.Machine().Answers())
+	doc.Components.addStatus(policy)
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(doc)
