@@ -8,136 +8,101 @@ import (
 	"net/http/httptest"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/idemkit/idemkit/internal/testing/exampletest"
+	"github.com/idemkit/idemkit/internal/testing/testdb"
 	"github.com/idemkit/idemkit/sqlitestore"
 )
 
 const (
+	prompt    = "one two three four five six"
 	firstWord = "event: word\ndata: ONE\n\n"
-	whole     = firstWord + "event: word\ndata: TWO\n\nevent: done\ndata: ok\n\n"
+	done      = "event: done\ndata: ok\n\n"
 )
 
 func TestMain(m *testing.M) { exampletest.Main(m, main) }
 
-func TestACompletionIsReplayedAfterACrashAndBilledOnce(t *testing.T) {
-	program, request := exampletest.Program{Dir: t.TempDir()}, exampletest.Request{Path: "/completions", Key: "k", Body: "one two"}
-	server := program.Serve(t)
-	first := server.Send(t, request, http.StatusOK)
-	server.Kill()
-
-	server = program.Serve(t)
-	if retry := server.Send(t, request, http.StatusOK); first.Body != whole || retry.Body != whole {
-		t.Errorf("got %q, and then %q", first.Body, retry.Body)
-	}
-	server.Send(t, exampletest.Request{Path: "/completions", Key: "k", Body: "three"}, http.StatusUnprocessableEntity)
-	server.Send(t, exampletest.Request{Path: "/completions", Body: "three"}, http.StatusBadRequest)
-	if billed := server.Query(t, "stream.db", `SELECT sum(words) FROM usage`); billed != "2" {
-		t.Errorf("%s words were billed", billed)
-	}
-}
-
-// paused is the app with a model that stops after its first word, until it is told how to end.
-type paused struct {
-	*testing.T
-	url    string
-	store  *sqlitestore.Store
-	ending chan error
-	runs   atomic.Int64
-	// ended is closed when the context of the first request ends.
-	ended chan struct{}
-}
-
-func newPaused(t *testing.T) *paused {
-	p := &paused{T: t, ending: make(chan error, 1), ended: make(chan struct{})}
-	var err error
-	p.store, err = sqlitestore.Open(filepath.Join(t.TempDir(), "stream.db"), sqlitestore.Options{})
-	p.must(err)
-	t.Cleanup(func() { p.store.Close() })
-	app, err := newApp(p.store, func(ctx context.Context, _ string, emit func(string)) error {
-		p.runs.Add(1)
-		emit("ONE")
-		if err := errors.Join(<-p.ending, ctx.Err()); err != nil {
-			return err
-		}
-		emit("TWO")
-		return nil
-	})
-	p.must(err)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if p.runs.Load() == 0 {
-			context.AfterFunc(r.Context(), func() { close(p.ended) })
-		}
-		app.ServeHTTP(w, r)
-	}))
-	t.Cleanup(server.Close)
-	t.Cleanup(func() { close(p.ending) })
-	p.url = server.URL
-	return p
-}
-
-func (p *paused) must(err error) {
-	p.Helper()
-	if err != nil {
-		p.Fatal(err)
-	}
-}
-
-func (p *paused) post() *http.Response {
-	request, err := http.NewRequest(http.MethodPost, p.url+"/completions", strings.NewReader("one two"))
-	p.must(err)
-	request.Header = http.Header{"Authorization": {"demo"}, "Idempotency-Key": {"k"}}
+// open posts the prompt, and reads the first word while the model is still at work.
+func open(t *testing.T, url string) *http.Response {
+	t.Helper()
+	request, err := http.NewRequest(http.MethodPost, url+"/completions", strings.NewReader(prompt))
+	testdb.Must(t, err)
+	request.Header = http.Header{"Authorization": {"Bearer demo"}, "Idempotency-Key": {"k"}, "Content-Type": {"application/json"}}
 	response, err := (&http.Client{Timeout: time.Minute}).Do(request)
-	p.must(err)
-	p.Cleanup(func() { response.Body.Close() })
+	testdb.Must(t, err)
+	t.Cleanup(func() { response.Body.Close() })
+	got := make([]byte, len(firstWord))
+	if _, err := io.ReadFull(response.Body, got); err != nil || string(got) != firstWord {
+		t.Fatalf("%s began with %q, %v", response.Status, got, err)
+	}
 	return response
 }
 
-func (p *paused) reads(response *http.Response, want string) {
-	p.Helper()
-	got := make([]byte, len(want))
-	if _, err := io.ReadFull(response.Body, got); err != nil || string(got) != want {
-		p.Fatalf("read %q, %v; want %q", got, err, want)
+func breaksOff(t *testing.T, response *http.Response) {
+	t.Helper()
+	if rest, err := io.ReadAll(response.Body); err == nil || strings.Contains(string(rest), done) {
+		t.Fatalf("the stream was to break off, but went on with %q and the error %v", rest, err)
 	}
 }
 
-func (p *paused) billedOnceAfter(wantRuns int64) {
-	p.Helper()
-	var words int
-	p.must(p.store.DB().QueryRow(`SELECT sum(words) FROM usage`).Scan(&words))
-	if runs := p.runs.Load(); words != 2 || runs != wantRuns {
-		p.Errorf("%d runs of the model billed %d words", runs, words)
+func TestAKillInMidStreamLeavesNoBillAndTheRetryGetsOneWholeStream(t *testing.T) {
+	program := exampletest.Program{Dir: t.TempDir()}
+	server := program.Serve(t)
+	cut := open(t, server.URL)
+	server.Kill()
+	breaksOff(t, cut)
+
+	server = program.Serve(t)
+	billed := func(want string) {
+		t.Helper()
+		if got := server.Query(t, "stream.db", `SELECT count(*) || ' for ' || coalesce(sum(words), 0) FROM usage`); got != want {
+			t.Fatalf("the bills are %s words, want %s", got, want)
+		}
 	}
+	billed("0 for 0")
+	var whole string
+	for word := range strings.FieldsSeq(strings.ToUpper(prompt)) {
+		whole += "event: word\ndata: " + word + "\n\n"
+	}
+	request := exampletest.Request{Path: "/completions", Key: "k", Body: prompt}
+	retry := server.Send(t, request, http.StatusOK)
+	if retry.Body != whole+done || retry.Replayed() { // A replay would show that something had been stored.
+		t.Fatalf("the retry got %q, with %v", retry.Body, retry.Header)
+	}
+	server.Kill()
+
+	server = program.Serve(t)
+	server.Replay(t, request, retry)
+	billed("1 for 6")
 }
 
-func TestWordsFlowAndAHangUpLosesNone(t *testing.T) {
-	p := newPaused(t)
-	first := p.post()
-	p.reads(first, firstWord) // while the model is still at work
-	first.Body.Close()
-	<-p.ended
-	retry := p.post()
-	if retry.StatusCode != http.StatusConflict {
-		t.Fatalf("a retry during the completion got %s", retry.Status)
-	}
+func TestAClientThatReconnectsAttachesAndAFailureIsNotBilled(t *testing.T) {
+	store, err := sqlitestore.Open(filepath.Join(t.TempDir(), "stream.db"), sqlitestore.Options{})
+	testdb.Must(t, err)
+	t.Cleanup(func() { store.Close() })
+	ending := make(chan error)
+	app, err := newApp(store, func(_ context.Context, _ string, emit func(string)) error {
+		emit("ONE")
+		return <-ending
+	})
+	testdb.Must(t, err)
+	server := httptest.NewServer(app)
+	t.Cleanup(server.Close)
+	t.Cleanup(func() { close(ending) })
 
-	p.ending <- nil
-	for retry.StatusCode == http.StatusConflict {
-		time.Sleep(10 * time.Millisecond)
-		retry = p.post()
-	}
-	p.reads(retry, whole)
-	p.billedOnceAfter(1)
-}
+	failed := open(t, server.URL)
+	ending <- errors.New("the model is overloaded")
+	breaksOff(t, failed)
 
-func TestACompletionThatBreaksOffIsNotBilled(t *testing.T) {
-	p := newPaused(t)
-	p.ending <- errors.New("the model is overloaded")
-	p.reads(p.post(), firstWord+"event: error\n")
-	p.ending <- nil
-	p.reads(p.post(), whole)
-	p.billedOnceAfter(2)
+	open(t, server.URL).Body.Close()
+	attached := open(t, server.URL)
+	ending <- nil
+	if rest, err := io.ReadAll(attached.Body); err != nil || string(rest) != done {
+		t.Errorf("the rest is %q, %v", rest, err)
+	}
+	if bills := testdb.Count(t, store.DB(), `SELECT count(*) FROM usage`); bills != 1 {
+		t.Errorf("there are %d bills", bills)
+	}
 }
