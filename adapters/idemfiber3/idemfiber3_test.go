@@ -37,6 +37,23 @@ func TestNewNeedsAScope(t *testing.T) {
 	adaptertest.NeedsScope(t, func(e *core.Engine) { idemfiber3.New(e, idemfiber3.Options{}) })
 }
 
+func TestSendStreamWriterFlows(t *testing.T) {
+	read := make(chan struct{})
+	s := serve(t, fiber.Ctx.Next, func(c fiber.Ctx) error {
+		c.Set("Content-Type", "application/x-ndjson")
+		return c.SendStreamWriter(func(w *bufio.Writer) {
+			_, _ = w.WriteString("1\n")
+			_ = w.Flush()
+			<-read
+			_, _ = w.WriteString("2\n")
+		})
+	})
+	feed := s.Open(post).Gets("1\n")
+	close(read)
+	first := feed.Ends("2\n")
+	s.Do(post).Replays(first)
+}
+
 func TestIdiomsReplay(t *testing.T) {
 	file := adaptertest.File(t, "text")
 	for body, h := range map[string]fiber.Handler{

@@ -109,6 +109,37 @@ func TestAnErrorIsStoredOnlyIfItIsRenderedInside(t *testing.T) {
 	s.Reruns(post.To("/outside/error").Key("b"), 422).Says("invalid")
 }
 
+func TestAnErrorThatIsRenderedOutsideIsNotRunAgainWhereA5xxIsStored(t *testing.T) {
+	s := serve(t, core.Config{Policy: core.Stripe(), RefuseAbandoned: true}, func(g *gin.Engine, idem gin.HandlersChain) {
+		g.Group("/things", renderErrors).Group("", idem...).POST("", func(c *gin.Context) { _ = c.Error(errInvalid) })
+	})
+	s.Do(post).Fresh(422)
+	for range 2 {
+		s.Do(post).Refused(409, core.CodeOutcomeUnknown)
+	}
+	s.Ran(1)
+}
+
+func TestStreamAndSSEventFlow(t *testing.T) {
+	events := make(chan string, 1)
+	s := serve(t, core.Config{}, func(g *gin.Engine, idem gin.HandlersChain) {
+		g.Group("/things", idem...).POST("", func(c *gin.Context) {
+			c.Stream(func(io.Writer) bool {
+				event, more := <-events
+				if more {
+					c.SSEvent("word", event)
+				}
+				return more
+			})
+		})
+	})
+	events <- "tea"
+	feed := s.Open(post).Gets("event:word\ndata:tea\n\n")
+	close(events)
+	first := feed.Ends("")
+	s.Do(post).Replays(first)
+}
+
 func TestAnUnrenderedErrorRollsBack(t *testing.T) {
 	store := testdb.SQLite(t).Open(t)
 	s := serve(t, core.Config{Store: store, Atomic: true}, func(g *gin.Engine, idem gin.HandlersChain) {

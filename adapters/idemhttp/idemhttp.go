@@ -6,8 +6,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"net/url"
-	"path"
 	"strings"
 
 	"github.com/idemkit/idemkit/adapters/internal/nethttp"
@@ -66,7 +64,7 @@ func (x *exchange) Run(ctx context.Context, body io.Reader, capture wire.Capture
 		recorder *nethttp.Recorder
 		inner    *http.Request
 	)
-	recorder, inner = x.Enter(ctx, body, capture, func() bool { return routed(recorder, inner.Pattern) && !tidiesPath(recorder, inner.URL) })
+	recorder, inner = x.Enter(ctx, body, capture, func() bool { return routed(recorder, inner.Pattern) })
 	defer x.Leave(inner)
 	x.next.ServeHTTP(recorder, inner)
 	if err := recorder.GaveUp(ctx, true, nil); err != nil {
@@ -81,11 +79,4 @@ func routed(recorder *nethttp.Recorder, pattern string) bool {
 	stock := string(recorder.Buffered()) == "404 page not found\n" || recorder.Header().Get("Allow") != ""
 	open := pattern == "" || strings.HasSuffix(pattern, "/") || strings.HasSuffix(pattern, "*") || strings.HasSuffix(pattern, "...}")
 	return !stock || !open
-}
-
-// tidiesPath recognises a mux's redirect to another spelling of the path. If that
-// were stored, the client that follows it would be told that its key is reused.
-func tidiesPath(recorder *nethttp.Recorder, from *url.URL) bool {
-	to, err := url.Parse(recorder.Header().Get("Location"))
-	return err == nil && to.Host == "" && to.Path != from.Path && path.Clean(to.Path) == path.Clean(from.Path)
 }

@@ -164,7 +164,7 @@ type Output struct {
 	Frame []byte
 	// Source, if set, has the body in place of Body. Core reads it after Serve has returned.
 	Source io.ReadCloser
-	// Miss marks the router's own 404 or 405, or its 307 to a tidier path.
+	// Miss marks the router's own 404 or 405.
 	Miss bool
 	// Err is the error that the handler returned or recorded.
 	Err error
@@ -190,7 +190,7 @@ type Field struct {
 
 // IsMissStatus reports whether a router could have answered status by itself.
 func IsMissStatus(status int) bool {
-	return status == http.StatusNotFound || status == http.StatusMethodNotAllowed || status == http.StatusTemporaryRedirect
+	return status == http.StatusNotFound || status == http.StatusMethodNotAllowed
 }
 
 // MustHaveScope panics, naming the choices, if an adapter was given no Scope.

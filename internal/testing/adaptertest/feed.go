@@ -102,7 +102,7 @@ func (s *Site) Open(r Request) *Feed {
 	req, err := http.NewRequestWithContext(s.t.Context(), r.method, "http://"+s.addr+r.target, strings.NewReader(r.body))
 	must(s.t, err)
 	req.Header = r.header.Clone()
-	response, err := s.client.Do(req) //nolint:bodyclose // Leave or the end of the test closes it.
+	response, err := s.client.Do(req)
 	must(s.t, err)
 	f := &Feed{Answer{Status: response.StatusCode, Header: response.Header, t: s.t}, response.Body, response.Body.Close}
 	s.t.Cleanup(f.Leave)

@@ -12,27 +12,6 @@ import (
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
 
-// stalled is store as another process uses it, one whose leases lapse at once.
-// Its owner tokens are changed, because this process knows its own to be alive.
-func stalled(store testdb.Store) hooked {
-	foreign := func(c *core.Claim, _ []byte) error {
-		c.Owner, c.Lease = c.Owner^1, time.Millisecond
-		return nil
-	}
-	return hooked{Store: store, claim: foreign, save: foreign}
-}
-
-// abandon leaves request's key as a process does that dies before the save.
-func abandon(r *rig, policy core.Policy, request Request) {
-	store := stalled(r.store)
-	store.save = func(*core.Claim, []byte) error { return core.ErrClosed }
-	r.serve(core.Config{Store: store, Policy: policy}, numbered()).Do(request).Fresh(201)
-	other := r.serve(core.Config{Policy: policy}, numbered())
-	other.retryWhile(request.JSON("0"), policy.InProgress.Code).Refused(policy.Reused.Status, codeReused)
-}
-
-func reportRerun(c Call) { c.Reply(askedStatus(c), fmt.Sprint(core.Rerun(c.Native()))) }
-
 var machineCases = []testCase{
 	{"a burst of duplicates runs once", func(r *rig) {
 		g := r.gate()
@@ -53,24 +32,6 @@ var machineCases = []testCase{
 		s.Do(Post).Fresh(201)
 		s.retryWhile(Post.JSON("2"), codeReused).Fresh(201)
 		s.Ran(2)
-	}},
-	{"an abandoned key is rerun by the same request alone", func(r *rig) {
-		abandon(r, core.IETF(), Post)
-		s := r.serve(core.Config{}, reportRerun)
-		s.Do(Post.With("X-Status", "500")).Fresh(500).Says("true")
-		s.Event(core.Freed)
-		s.Do(Post.JSON("2")).Refused(422, codeReused) // still abandoned, not free
-		s.Event(core.Reused)
-		s.Replays(Post, 201).Says("true")
-		s.Event(core.TakenOver)
-		s.Do(Post.Key("new")).Fresh(201).Says("false")
-	}},
-	{"RefuseAbandoned reruns after a 5xx but not after a crash", func(r *rig) {
-		abandon(r, core.IETF(), Post)
-		s := r.serve(core.Config{RefuseAbandoned: true}, numbered())
-		s.Do(Post).Refused(409, "idempotency_outcome_unknown")
-		s.Ran(0)
-		s.Reruns(asking(500), 500)
 	}},
 	{"a slow handler keeps its lease", func(r *rig) {
 		renewed, g := make(chan struct{}, 1000), r.gate()
@@ -93,7 +54,7 @@ var machineCases = []testCase{
 		old := r.serve(core.Config{Store: stalled(r.store)}, g.before(func(c Call) { c.Reply(201, "old") }))
 		running := old.Go(Post)
 		g.await()
-		s := r.serve(core.Config{}, numbered())
+		s := r.serve(core.Config{RerunAbandoned: true}, numbered())
 		first := s.retryWhile(Post, codeRunning).Fresh(201)
 		g.open()
 		Receive(r.T, running).Fresh(201).Says("old")

@@ -116,7 +116,7 @@ func failWhile(down *atomic.Bool) hook {
 func Refusals(t *testing.T, router Router, policy core.Policy) map[string]string {
 	r := &rig{T: t, router: router, store: testdb.SQLite(t).Open(t)}
 	policy.Required = true
-	abandon(r, policy, Post.Key("abandoned"))
+	r.crash(core.Config{Policy: policy}, Post.Key("abandoned"))
 	var down atomic.Bool
 	g := r.gate()
 	s := r.serveApp(core.Config{

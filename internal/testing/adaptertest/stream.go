@@ -90,7 +90,8 @@ var streamCases = []testCase{
 		p.end()
 		feed.Gets(lastEvent)
 		ledger.Holds(1)
-		s.Do(Post).Replays(feed.Ends(""))
+		first := feed.Ends("")
+		s.Do(Post).Replays(first)
 	}},
 	{"a step holds up no event", func(r *rig) {
 		s, p, ledger := r.serveStream(core.Config{Atomic: true}, App{})

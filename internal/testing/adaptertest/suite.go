@@ -29,7 +29,7 @@ func Run(t *testing.T, router Router, fresh func(testing.TB) testdb.Database) {
 		})
 	}
 	for _, c := range slices.Concat(policyCases, refusalCases, comparisonCases, machineCases, responseCases,
-		middlewareCases, contextCases, atomicCases, uploadCases, afterCommitCases, timeoutCases, stepCases, streamCases) {
+		middlewareCases, contextCases, atomicCases, uploadCases, afterCommitCases, timeoutCases, stepCases, crashCases, statusCases, streamCases) {
 		run(t, c, false)
 	}
 	if router.NetHTTP {

@@ -34,7 +34,11 @@ func givingUp(atomic bool) func(*rig) {
 			s.Do(request).Fresh(want.Status)
 			s.Event(core.Freed)
 			retries.Do(request.JSON("2")).Refused(400, codeReused)
-			retries.Do(request).Fresh(201).Says("true")
+			if atomic {
+				retries.Do(request).Fresh(201).Says("true")
+			} else { // This policy runs nothing twice after a failure.
+				retries.Do(request).Refused(409, core.CodeOutcomeUnknown)
+			}
 		}
 		ledger.Holds(0)
 	}

@@ -4,8 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"slices"
-	"strconv"
+	"io"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -32,6 +31,8 @@ type turn struct {
 	// Steps is how many calls of core.Step come first, and Discard follows them.
 	Steps   int
 	Discard bool
+	// Ask is the method with which the client then goes to Status, if it does.
+	Ask string
 }
 
 // The first two mean the same.
@@ -46,12 +47,13 @@ var turns = rapid.Custom(func(t *rapid.T) turn {
 		Key:     pick("key", "a", "a", `"a"`, "b", "", strings.Repeat("x", 256)),
 		Path:    pick("path", "/things", "/things", "/things", "/things/1", "/nowhere"),
 		Body:    rapid.SampledFrom([]int{0, 0, 0, 1, 2}).Draw(t, "body"),
-		Action:  pick("action", "reply", "reply", "stream", "large", "fail", "panic"),
-		Status:  rapid.SampledFrom([]int{201, 200, 303, 400, 401, 404, 408, 409, 422, 429, 500}).Draw(t, "status"),
+		Action:  pick("action", "reply", "reply", "stream", "large", "fail", "panic", "events", "ask", "owe", "park"),
+		Status:  rapid.SampledFrom([]int{201, 200, 303, 307, 400, 401, 404, 408, 409, 422, 429, 500}).Draw(t, "status"),
 		Links:   rapid.IntRange(0, 2).Draw(t, "links"),
 		Cookie:  rapid.Bool().Draw(t, "cookie"),
 		Steps:   rapid.SampledFrom([]int{0, 0, 1, 2}).Draw(t, "steps"),
 		Discard: rapid.IntRange(0, 9).Draw(t, "discard") == 9,
+		Ask:     pick("ask", "", "GET", "GET", "DELETE"),
 	}
 })
 
@@ -62,6 +64,7 @@ func withRetries(t *rapid.T, firsts []turn) (all []turn) {
 		all = append(all, s)
 		retry, other := rapid.SampledFrom(all).Draw(t, "retried"), turns.Draw(t, "behaviour")
 		retry.Action, retry.Status, retry.Steps, retry.Discard = other.Action, other.Status, other.Steps, other.Discard
+		retry.Ask = other.Ask
 		all = append(all, retry)
 	}
 	return all
@@ -85,6 +88,8 @@ func (s turn) outcome(run int) outcome {
 	switch s.Action {
 	case "large":
 		o.Body += strings.Repeat(".", responseCap)
+	case "ask":
+		o.Body = `{"state":"running"}`
 	case "fail":
 		o.Body = adaptertest.Failure(s.Status).Error()
 	case "panic":
@@ -93,7 +98,28 @@ func (s turn) outcome(run int) outcome {
 	return o
 }
 
-func (s turn) perform(c adaptertest.Call, run int) {
+// server is one router under one policy.
+type server struct {
+	*adaptertest.Site
+	job *core.Job[string, bool]
+}
+
+// failJob leaves its job owed, or parked.
+func failJob(ctx context.Context, action string) (bool, error) {
+	return core.Step(ctx, "charge", func(context.Context, string) (bool, error) {
+		if action == "park" {
+			return false, core.Park(io.ErrUnexpectedEOF)
+		}
+		return false, io.ErrUnexpectedEOF
+	})
+}
+
+func (s turn) runsJob() bool { return s.Action == "owe" || s.Action == "park" }
+
+func (s turn) perform(c adaptertest.Call, on *server, run int) {
+	if s.runsJob() {
+		_, _ = on.job.Run(c.Native(), s.Action)
+	}
 	for i := range s.Steps {
 		madeIn, err := core.Step(c.Native(), fmt.Sprint("step ", i), func(context.Context, string) (int, error) { return run, nil })
 		if err != nil {
@@ -114,8 +140,15 @@ func (s turn) perform(c adaptertest.Call, run int) {
 		c.Fail(adaptertest.Failure(s.Status))
 		return
 	}
+	if s.Action == "events" {
+		c.AddHeader("Content-Type", "text/event-stream")
+		c.Events(s.Status, func(_ context.Context, send adaptertest.Send) { _ = send(s.outcome(run).Body) })
+		return
+	}
 	c.AddHeader("Content-Type", "text/plain")
 	switch body := s.outcome(run).Body; s.Action {
+	case "ask":
+		c.Reply(s.Status, on.Do(adaptertest.Ask(s.Key).With("Authorization", c.Header("Authorization"))).Body)
 	case "panic":
 		panic("on purpose")
 	case "stream":
@@ -123,79 +156,6 @@ func (s turn) perform(c adaptertest.Call, run int) {
 	default:
 		c.Reply(s.Status, body)
 	}
-}
-
-// model is the contract with no router, store or concurrency.
-type model struct {
-	policy  core.Policy
-	records map[[2]string]record
-	runs    int
-}
-
-// record is a done key, or without an outcome an abandoned one.
-type record struct {
-	request string
-	outcome outcome
-	steps   []string
-}
-
-func (m *model) serve(s turn) outcome {
-	var kept record
-	run := func() outcome {
-		if s.Path == "/nowhere" {
-			return outcome{Status: 404, Foreign: true}
-		}
-		m.runs++
-		madeIn := m.runs
-		if !slices.Contains(m.policy.Methods, s.Method) {
-			madeIn = stepRefused
-		}
-		for len(kept.steps) < s.Steps {
-			kept.steps = append(kept.steps, fmt.Sprint(madeIn))
-		}
-		o := s.outcome(m.runs)
-		if !o.Foreign {
-			o.Steps = strings.Join(kept.steps[:s.Steps], ",")
-		}
-		return o
-	}
-	switch {
-	case s.Key == "" || !slices.Contains(m.policy.Methods, s.Method):
-		return run()
-	case len(s.Key) > 255:
-		return outcome{Status: 400, Ours: "invalid_parameter"}
-	case s.Caller == "":
-		return outcome{Status: 400, Ours: "idempotency_scope_missing"}
-	}
-	if !m.policy.OpaqueKeys {
-		s.Key = strings.Trim(s.Key, `"`)
-	}
-	if m.policy.Compare == core.ByMeaning && s.Body == 1 {
-		s.Body = 0
-	}
-	id, request := [2]string{s.Caller, s.Key}, s.Method+s.Path+strconv.Itoa(s.Body)
-	kept, known := m.records[id]
-	switch {
-	case known && kept.request != request:
-		return outcome{Status: m.policy.Reused.Status, Ours: m.policy.Reused.Code}
-	case kept.outcome != outcome{}:
-		return kept.outcome
-	}
-	first := run()
-	panicked, began := first.Foreign && first.Status == 500, len(kept.steps) > 0
-	// Once a step has begun, a failure is stored only if it is a 4xx from an attempt that reached a step.
-	hidesSteps := began && (first.Status >= 500 || first.Status >= 400 && s.Steps == 0)
-	switch replay := first; {
-	case !first.Foreign && !s.Discard && m.policy.ShouldStore(first.Status) && !hidesSteps:
-		replay.Replayed, replay.Cookie = true, ""
-		if len(first.Body) > responseCap {
-			replay = outcome{Status: 410, Ours: "idempotency_response_unavailable"}
-		}
-		m.records[id] = record{request: request, outcome: replay}
-	case began, panicked && m.policy.ShouldStore(500):
-		m.records[id] = record{request: request, steps: kept.steps}
-	}
-	return first
 }
 
 // seen reduces an answer to the parts that want has.
@@ -228,19 +188,21 @@ func TestEveryRouterAgreesWithTheModel(t *testing.T) {
 	policies := []core.Policy{core.QX(), core.Rumo(), core.IETF(), core.Stripe()}
 	var current atomic.Pointer[turn]
 	runs := make([]atomic.Int64, len(All))
-	sites := make([][]*adaptertest.Site, len(policies))
+	sites := make([][]*server, len(policies))
 	for p, policy := range policies {
 		for i, router := range All {
-			site := adaptertest.NewSite(t, core.Config{Store: memstore.New(), Policy: policy, MaxResponseBytes: responseCap})
+			site := &server{Site: adaptertest.NewSite(t, core.Config{Store: memstore.New(), Policy: policy, MaxResponseBytes: responseCap})}
+			site.job = core.NewJob(site.Engine, "job", failJob)
 			site.Listen(router.Build(adaptertest.App{
 				Layers:  []adaptertest.Layer{{Engine: site.Engine}},
-				Handler: func(c adaptertest.Call) { current.Load().perform(c, int(runs[i].Add(1))) },
+				Status:  site.Engine,
+				Handler: func(c adaptertest.Call) { current.Load().perform(c, site, int(runs[i].Add(1))) },
 			}))
 			sites[p] = append(sites[p], site)
 		}
 	}
 
-	round, replays := 0, 0
+	round, replays, said := 0, 0, map[string]bool{}
 	rapid.Check(t, func(t *rapid.T) {
 		round++ // callers are new in each round, so the stores need not be
 		p := rapid.IntRange(0, len(policies)-1).Draw(t, "policy")
@@ -248,15 +210,10 @@ func TestEveryRouterAgreesWithTheModel(t *testing.T) {
 		for i := range runs {
 			runs[i].Store(0)
 		}
-		for _, s := range withRetries(t, rapid.SliceOfN(turns, 2, 4).Draw(t, "turns")) {
-			current.Store(&s)
-			want := m.serve(s)
-			if want.Replayed {
-				replays++
-			}
+		check := func(request adaptertest.Request, want outcome) {
 			var reference string
 			for i, site := range sites[p] {
-				a := site.Do(s.request(round))
+				a := site.Do(request)
 				if got := seen(a, want); a.Err != nil || got != want || int(runs[i].Load()) != m.runs {
 					t.Fatalf("%s: got %+v (%v) after %d runs, want %+v after %d", All[i].Name, got, a.Err, runs[i].Load(), want, m.runs)
 				}
@@ -266,19 +223,43 @@ func TestEveryRouterAgreesWithTheModel(t *testing.T) {
 					t.Fatalf("%s answers\n%s\nbut %s answers\n%s", All[i].Name, a, All[0].Name, reference)
 				}
 			}
+			if said[want.Body] = true; want.Replayed {
+				replays++
+			}
+		}
+		for _, s := range withRetries(t, rapid.SliceOfN(turns, 2, 4).Draw(t, "turns")) {
+			if m.plan(&s) {
+				current.Store(&s)
+				check(s.from(round, s.request()), m.serve(s))
+			}
+			if s.Ask != "" {
+				check(s.from(round, adaptertest.Ask(s.Key).Method(s.Ask)), m.ask(s))
+			}
 		}
 	})
 	t.Logf("%d rounds had %d replays", round, replays)
 	adaptertest.Equal(t, "some request was a retry", replays > 0, true)
+	for _, state := range []core.KeyState{
+		core.KeyUnknown, core.KeyRunning, core.KeyPending, core.KeyInterrupted, core.KeyParked, core.KeyDone, core.KeyCancelled,
+	} {
+		if round >= 1000 && !said[fmt.Sprintf(`{"state":%q}`, state)] {
+			t.Errorf("no key was ever %s", state)
+		}
+	}
 }
 
-func (s turn) request(round int) adaptertest.Request {
-	r := adaptertest.Post.Method(s.Method).To(s.Path).JSON(bodies[s.Body]).Key().With("Authorization")
+func (s turn) request() adaptertest.Request {
+	r := adaptertest.Post.Method(s.Method).To(s.Path).JSON(bodies[s.Body]).Key()
 	if s.Key != "" {
 		r = r.Key(s.Key)
 	}
-	if s.Caller != "" {
-		r = r.With("Authorization", fmt.Sprint(s.Caller, round))
-	}
 	return r
+}
+
+// from gives r the turn's caller.
+func (s turn) from(round int, r adaptertest.Request) adaptertest.Request {
+	if s.Caller == "" {
+		return r.With("Authorization")
+	}
+	return r.With("Authorization", fmt.Sprint(s.Caller, round))
 }
