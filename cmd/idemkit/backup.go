@@ -51,8 +51,8 @@ func openToBackUp(ctx context.Context, path string) (*sql.DB, error) {
 	if err := checkPath(path); err != nil {
 		return nil, err
 	}
-	if _, err := os.Stat(path); err != nil {
-		return nil, err
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("the file %q does not exist", path)
 	}
 	uri, err := fileURI(path, "mode=ro&_pragma=busy_timeout(5000)")
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/internal/sqlstore"
 )
 
 func (t *tool) stats() *cobra.Command {
@@ -20,7 +21,7 @@ func (t *tool) stats() *cobra.Command {
 }
 
 func (t *tool) list() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List the running and abandoned keys"}
+	cmd := &cobra.Command{Use: "list", Short: "List the keys that are running, abandoned or parked, or whose outcome is unknown"}
 	return t.run(cmd, func(ctx context.Context, admin core.Admin) (report, error) {
 		return collect(admin.List(ctx))
 	})
@@ -92,6 +93,12 @@ func (t *tool) copy() *cobra.Command {
 	}
 	to := cmd.Flags().String("to", "", "the destination: a SQLite `path` or a postgres:// URL")
 	return t.run(cmd, func(ctx context.Context, admin core.Admin) (report, error) {
+		// Opening it for writing would migrate an old format under the servers that still use it.
+		if existing, err := open(ctx, *to, true); errors.Is(err, sqlstore.ErrOldFormat) {
+			return nil, fmt.Errorf("--to: %w", err)
+		} else if err == nil {
+			_ = existing.Close()
+		}
 		destination, err := open(ctx, *to, false)
 		if err != nil {
 			return nil, fmt.Errorf("--to: %w", err)

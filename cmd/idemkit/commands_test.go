@@ -134,7 +134,7 @@ func TestAPurgedKeyStaysDone(t *testing.T) {
 		o.sees(with("show", "--scope", ana, "k"), "state done", "a retry gets 410")
 		want := map[string]int{
 			"running": 1, "abandoned": 0, "done": 2, "expired": 0, "response_bytes": before["response_bytes"] / 2,
-			"half_done": 0, "unfinished_jobs": 0, "parked_jobs": 0, "oldest_job_seconds": 0,
+			"half_done": 0, "unfinished_jobs": 0, "parked_jobs": 0, "oldest_job_seconds": 0, "parked_keys": 0, "unknown_outcomes": 0,
 		}
 		if got := decode[map[string]int](o, "stats"); !maps.Equal(got, want) || got["response_bytes"] == 0 {
 			t.Errorf("stats gives %v, want %v", got, want)

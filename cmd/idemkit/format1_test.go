@@ -18,6 +18,9 @@ func TestOnlyBackupTakesAFileOfFormat1(t *testing.T) {
 	testdb.Must(t, os.WriteFile(string(db), frozen, 0o600))
 	o := newOperator(t, db)
 	o.fails(with("stats"), "format 1: a server must open it first")
+	source := testdb.SQLite(t)
+	source.Open(t)
+	newOperator(t, source).fails(with("copy", "--to", string(db)), "format 1")
 	o.sees(with("backup", "--to", "copy.db"), "bytes")
 	if after, err := os.ReadFile(string(db)); err != nil || !bytes.Equal(after, frozen) {
 		t.Errorf("the file has changed; %v", err)

@@ -20,8 +20,8 @@ func (t *tool) jobs() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "jobs",
 		Short: "List the unfinished and parked jobs, oldest first",
-		Long: "List the unfinished and parked jobs, oldest first. show, retry and cancel take a\n" +
-			"job's scope hash and key, with --do if its caller was a core.Do.",
+		Long: "List the unfinished and parked jobs, oldest first, and then why each has stopped.\n" +
+			"show, retry and cancel take a job's scope hash and key, with --do if its caller was a core.Do.",
 	}
 	parked := cmd.Flags().Bool("parked", false, "list only the parked ones")
 	return t.run(cmd, func(ctx context.Context, admin core.Admin) (report, error) {
@@ -31,7 +31,6 @@ func (t *tool) jobs() *cobra.Command {
 				return nil, err
 			}
 			if !*parked || entry.State == core.JobParked {
-				entry.Input = "" // Only show prints it.
 				entries = append(entries, entry)
 			}
 		}
@@ -46,15 +45,39 @@ func (t *tool) jobs() *cobra.Command {
 
 func (t *tool) retry() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "retry --scope SCOPE KEY",
-		Short: "Have a key's parked or unfinished jobs tried now",
+		Use:   "retry {--scope SCOPE KEY | --parked --job NAME}",
+		Short: "Have parked or unfinished work tried again",
 		Long: "Make a key's parked or unfinished jobs due now, with a new deadline. A server's\n" +
-			"Engine.Finish then runs them. If a provider has forgotten the key of a step that\n" +
-			"had not finished, that step can take effect again: look it up there first.",
+			"Engine.Finish then runs them. A parked key of plain steps can then be resumed by its\n" +
+			"client. A step that was cut short can take effect again, if its provider has forgotten\n" +
+			"its key or a deploy has renamed it: look it up there first.",
 	}
 	choose := identifyJobs(cmd)
 	within := cmd.Flags().Duration("within", time.Hour, "how long it may be tried before it is parked again")
+	all := cmd.Flags().Bool("parked", false, "instead of one key, every parked job with the name that --job gives")
+	name, identifyKey := cmd.Flag("job").Value, cmd.PreRunE
+	cmd.Args = cobra.ArbitraryArgs // Their number depends on --parked.
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case !*all && len(args) != 1:
+			return oneKey(cmd, args)
+		case !*all:
+			return identifyKey(cmd, args)
+		case len(args) > 0 || slices.ContainsFunc([]string{"scope", "scope-hash", "do"}, cmd.Flags().Changed):
+			return errors.New("--parked retries the jobs of every caller, so it takes no KEY, --scope, --scope-hash or --do")
+		case name.String() == "":
+			return errors.New("--parked needs --job NAME; idemkit jobs --parked lists the names")
+		}
+		return nil
+	}
 	return t.run(cmd, func(ctx context.Context, admin core.Admin) (report, error) {
+		if *all {
+			retried, err := admin.RetryParked(ctx, name.String(), *within)
+			if err != nil {
+				return nil, fmt.Errorf("stopped after %d jobs: %w", retried, err)
+			}
+			return tally{"retried": retried}, nil
+		}
 		id, err := choose(ctx, admin)
 		if err != nil {
 			return nil, err
@@ -66,8 +89,8 @@ func (t *tool) retry() *cobra.Command {
 func (t *tool) cancel() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cancel --scope SCOPE KEY",
-		Short: "End a half-done key and its jobs, so that a refund is safe",
-		Long: "End a half-done key and its unfinished or parked jobs. Once this has succeeded nothing\n" +
+		Short: "End an unfinished key and its jobs, so that a refund is safe",
+		Long: "End a half-done or parked key and its unfinished jobs. Once this has succeeded nothing\n" +
 			"resumes them: a retry gets 410. Cancel first, then see with show what the steps\n" +
 			"did, and only then refund. It fails while an attempt runs, and if the work has finished.",
 	}
@@ -124,6 +147,7 @@ type job struct {
 	Attempts  int           `json:"attempts"`
 	Sealed    bool          `json:"sealed"`
 	Damaged   bool          `json:"damaged"`
+	stop
 }
 
 func describeJob(e core.JobEntry) job {
@@ -131,6 +155,7 @@ func describeJob(e core.JobEntry) job {
 		Name: e.ID.Job(), ScopeHash: hex.EncodeToString(e.ID.Scope[:]), State: e.State,
 		Started: timestamp(e.Started), Due: timestamp(e.Due), Deadline: timestamp(e.Deadline),
 		Attempts: e.Attempts, Sealed: e.Sealed, Damaged: e.Damaged,
+		stop: describeStop(e.Reason, e.ReasonSealed, e.CutShort, e.State == core.JobRunning),
 	}
 	j.Key, j.Do = e.ID.CallKey()
 	return j
@@ -148,6 +173,12 @@ func (l jobListing) print(w io.Writer) {
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%d\t%s\t%s\t%s\t%s\n", j.State, j.Started, cmp.Or(j.Due, absent), j.Deadline,
 			j.Attempts, cell(j.Name), caller, j.ScopeHash, cell(j.Key))
 	}
+	for _, j := range l { // These are too long for cells.
+		if j.stop != (stop{}) {
+			fmt.Fprintf(w, "\njob\t%s %s %s\n", cell(j.Name), j.ScopeHash, cell(j.Key))
+			j.printWhy(w)
+		}
+	}
 }
 
 // jobDetails is a job with its input and its steps.
@@ -162,6 +193,7 @@ func (d jobDetails) print(w io.Writer) {
 	if d.Deadline != "" {
 		fmt.Fprintf(w, "attempts\t%d\ndue\t%s\ndeadline\t%s\n", d.Attempts, cmp.Or(d.Due, absent), d.Deadline)
 	}
+	d.printWhy(w)
 	switch {
 	case d.Sealed:
 		fmt.Fprintln(w, "input\tsealed")

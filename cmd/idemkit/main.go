@@ -7,6 +7,7 @@
 //	idemkit --db app.db show    --scope SCOPE [--step NAME] KEY
 //	idemkit --db app.db jobs    [--parked]
 //	idemkit --db app.db retry   --scope SCOPE [--within 1h] KEY
+//	idemkit --db app.db retry   --parked --job NAME
 //	idemkit --db app.db cancel  --scope SCOPE KEY
 //	idemkit --db app.db release --scope SCOPE KEY
 //	idemkit --db app.db purge   --scope SCOPE

@@ -75,6 +75,8 @@ type counts struct {
 	Expired          int64 `json:"expired"`
 	ResponseBytes    int64 `json:"response_bytes"`
 	HalfDone         int64 `json:"half_done"`
+	ParkedKeys       int64 `json:"parked_keys"`
+	UnknownOutcomes  int64 `json:"unknown_outcomes"`
 	UnfinishedJobs   int64 `json:"unfinished_jobs"`
 	ParkedJobs       int64 `json:"parked_jobs"`
 	OldestJobSeconds int64 `json:"oldest_job_seconds"`
@@ -83,13 +85,15 @@ type counts struct {
 func count(s core.Stats) counts {
 	return counts{
 		Running: s.Running, Abandoned: s.Abandoned, Done: s.Done, Expired: s.Expired, ResponseBytes: s.ResponseBytes,
-		HalfDone: s.HalfDone, UnfinishedJobs: s.UnfinishedJobs, ParkedJobs: s.ParkedJobs, OldestJobSeconds: int64(s.OldestJob.Seconds()),
+		HalfDone: s.HalfDone, ParkedKeys: s.ParkedKeys, UnknownOutcomes: s.UnknownOutcomes,
+		UnfinishedJobs: s.UnfinishedJobs, ParkedJobs: s.ParkedJobs, OldestJobSeconds: int64(s.OldestJob.Seconds()),
 	}
 }
 
 func (c counts) print(w io.Writer) {
 	fmt.Fprintf(w, "running\t%d\nabandoned\t%d\ndone\t%d\nexpired\t%d\nresponse bytes\t%d\n",
 		c.Running, c.Abandoned, c.Done, c.Expired, c.ResponseBytes)
+	fmt.Fprintf(w, "parked keys\t%d\nunknown outcomes\t%d\n", c.ParkedKeys, c.UnknownOutcomes)
 	fmt.Fprintf(w, "half done\t%d\nunfinished jobs\t%d\nparked jobs\t%d\noldest job\t%v\n",
 		c.HalfDone, c.UnfinishedJobs, c.ParkedJobs, time.Duration(c.OldestJobSeconds)*time.Second)
 }

@@ -19,11 +19,12 @@ func (t *tool) show() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "show --scope SCOPE KEY",
 		Short: "Describe one key's record, steps and jobs",
-		Long: "Describe one key's record, steps and jobs. Of their contents it prints only a job's\n" +
-			"input and the results of its steps, unless those are sealed.",
+		Long: "Describe one key's record, steps and jobs, with why they are parked and the step that\n" +
+			"was cut short. Of their contents it prints only that reason, a job's input\n" +
+			"and the results of its steps, unless those are sealed.",
 	}
 	id := identify(cmd, true)
-	names := cmd.Flags().StringArray("step", nil, "also give the downstream key of the step of this `name`, finished or not")
+	names := cmd.Flags().StringArray("step", nil, "also give the downstream key of the step of this `name`, even if it is not on record")
 	return t.run(cmd, func(ctx context.Context, admin core.Admin) (report, error) {
 		shown, err := describeKey(ctx, admin, *id, *names)
 		return shown, advise(err)
@@ -75,14 +76,19 @@ func (d details) print(w io.Writer) {
 	}
 }
 
-// stepTable is a record's finished steps, and then any that were asked for by name.
+// stepTable is a record's steps.
 type stepTable struct {
+	// Steps are those that have finished, and then any that were asked for by name.
 	Steps []step `json:"steps"`
+	// Unfinished steps have begun, and may have had their effect.
+	Unfinished []step `json:"unfinished_steps,omitempty"`
 }
 
 type step struct {
 	Name        string          `json:"name"`
 	Key         string          `json:"downstream_key"`
+	Began       string          `json:"began,omitempty"`
+	Build       string          `json:"build,omitempty"`
 	Finished    string          `json:"finished,omitempty"`
 	ResultBytes int             `json:"result_bytes"`
 	Result      json.RawMessage `json:"result,omitempty"`
@@ -92,25 +98,39 @@ type step struct {
 	Warning string `json:"warning,omitempty"`
 }
 
+func describeStep(e core.StepEntry) step {
+	return step{
+		Name: e.Name, Key: e.Key, Began: timestamp(e.Began), Build: e.Build, Finished: timestamp(e.Finished),
+		ResultBytes: e.ResultBytes, Result: json.RawMessage(e.Result), Sealed: e.Sealed, Damaged: e.Damaged,
+	}
+}
+
+func indexOfStep(steps []step, name string) int {
+	return slices.IndexFunc(steps, func(s step) bool { return s.Name == name })
+}
+
 func describeSteps(ctx context.Context, admin core.Admin, id core.ID, names []string) (table stepTable, err error) {
-	entries, err := admin.Steps(ctx, id)
+	entries, err := admin.AllSteps(ctx, id)
 	if err != nil {
 		return table, err
 	}
 	table.Steps = []step{}
 	var finished []string
 	for _, e := range entries {
-		if e.IsJob { // It is shown as a job.
-			continue
+		switch {
+		case e.IsJob: // It is shown as a job.
+		case e.Finished.IsZero():
+			table.Unfinished = append(table.Unfinished, describeStep(e))
+		default:
+			table.Steps, finished = append(table.Steps, describeStep(e)), append(finished, cell(e.Name))
 		}
-		finished = append(finished, cell(e.Name))
-		table.Steps = append(table.Steps, step{
-			Name: e.Name, Key: e.Key, Finished: timestamp(e.Finished),
-			ResultBytes: e.ResultBytes, Result: json.RawMessage(e.Result), Sealed: e.Sealed, Damaged: e.Damaged,
-		})
 	}
 	for _, name := range names {
-		if slices.ContainsFunc(table.Steps, func(s step) bool { return s.Name == name }) {
+		if indexOfStep(table.Steps, name) >= 0 {
+			continue
+		}
+		if i := indexOfStep(table.Unfinished, name); i >= 0 {
+			table.Steps = append(table.Steps, table.Unfinished[i])
 			continue
 		}
 		key, err := admin.StepKey(ctx, id, name)
@@ -137,12 +157,18 @@ func (s step) result() string {
 }
 
 func (t stepTable) print(w io.Writer) {
-	if len(t.Steps) > 0 {
-		fmt.Fprintln(w, "\nFINISHED\tRESULT\tDOWNSTREAM KEY\tSTEP")
+	steps := slices.Clone(t.Steps)
+	for _, s := range t.Unfinished {
+		if indexOfStep(steps, s.Name) < 0 {
+			steps = append(steps, s)
+		}
+	}
+	if len(steps) > 0 {
+		fmt.Fprintln(w, "\nBEGAN\tFINISHED\tRESULT\tDOWNSTREAM KEY\tSTEP")
 	}
 	var below strings.Builder // too long for a cell
-	for _, s := range t.Steps {
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", cmp.Or(s.Finished, absent), s.result(), cmp.Or(s.Key, absent), cell(s.Name))
+	for _, s := range steps {
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", cmp.Or(s.Began, absent), cmp.Or(s.Finished, absent), s.result(), cmp.Or(s.Key, absent), cell(s.Name))
 		if len(s.Result) > 0 {
 			fmt.Fprintf(&below, "%s returned\t%s\n", cell(s.Name), s.Result)
 		}
