@@ -88,7 +88,7 @@ func keyRecord(e core.Entry) record {
 		r.State, r.Why, r.NeedsPerson, r.allows = "parked", whyParked(e.Reason, e.ReasonSealed), true, []*action{retry, cancel}
 	case e.OutcomeUnknown:
 		r.State, r.NeedsPerson, r.allows = "outcome unknown", true, []*action{cancel, release}
-		r.Why = "Its process died while it ran, perhaps after an effect. Look in your own data: if it took effect, cancel it, and if not, release it."
+		r.Why = "Its process died while it ran, perhaps after an effect. Look in your own data. If it had none, release it. If it had, tell its caller, and cancel it."
 	case e.Cancelled:
 		r.State, r.Why, r.allows = "cancelled", "It will not run. What its steps did is not undone.", []*action{release}
 	case e.HalfDone:
