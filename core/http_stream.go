@@ -153,7 +153,9 @@ func (s *stream) close(panicking bool) {
 	s.request.stream = nil
 	s.unlist()
 	s.buffer.BreakOff()
-	s.awaitClient(panicking)
+	if s.awaitClient != nil { // Outer middleware can panic before the relay has begun.
+		s.awaitClient(panicking)
+	}
 }
 
 // streamFrom is for a handler that has returned, and left its body to be read from

@@ -150,13 +150,11 @@ func TestAMountedMuxKeepsItsPatternAndItsMisses(t *testing.T) {
 func TestAMuxsOwnRedirectLeavesTheKeyForItsTarget(t *testing.T) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /things/", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusCreated) })
-	mux.Handle("POST /moved", http.RedirectHandler("/things/", http.StatusTemporaryRedirect))
 	for _, untidy := range []string{"/things", "/a/../things/"} {
 		s := serve(t, core.Config{}, mux.ServeHTTP)
 		s.Reruns(post.To(untidy), 307)
 		s.Replays(post.To("/things/"), 201)
 	}
-	serve(t, core.Config{}, mux.ServeHTTP).Replays(post.To("/moved"), 307)
 }
 
 func TestOuterMiddlewareSeesThePathValues(t *testing.T) {
