@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/stripe/stripe-go/v85"
+
+	"github.com/idemkit/idemkit/core"
 )
 
 // payment is the provider's final answer. A decline is one, so it is a result
@@ -35,7 +37,9 @@ func stripeCards(url string) chargeFunc {
 	return func(ctx context.Context, key, card string, cents int64) (payment, error) {
 		params := &stripe.PaymentIntentCreateParams{
 			Amount: new(cents), Currency: new("usd"), PaymentMethod: new(card), Confirm: new(true),
-			ErrorOnRequiresAction: new(true), // The customer may have left, and cannot be asked for 3-D Secure.
+			// The customer may have left, and cannot be asked for 3-D Secure. Stripe takes that
+			// setting only with a list of payment methods.
+			ErrorOnRequiresAction: new(true), PaymentMethodTypes: []*string{new("card")},
 		}
 		params.SetIdempotencyKey(key)
 		intent, err := client.V1PaymentIntents.Create(ctx, params)
@@ -62,6 +66,9 @@ func paymentAfter(err error) (payment, error) {
 		return payment{}, err
 	case failure.Type == stripe.ErrorTypeCard:
 		return payment{Refusal: cardDeclined}, nil
+	case failure.Type == stripe.ErrorTypeIdempotency && failure.HTTPStatusCode == http.StatusBadRequest:
+		// The provider knows this key with other parameters. That is not a "no": the first call may have charged.
+		return payment{}, core.Park(fmt.Errorf("the provider says: %s", failure.Msg))
 	case failure.Type == stripe.ErrorTypeInvalidRequest && failure.HTTPStatusCode == http.StatusBadRequest:
 		log.Printf("the provider refused a payment: %q", failure.Msg)
 		return payment{Refusal: paymentRefused}, nil

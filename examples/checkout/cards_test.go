@@ -1,10 +1,13 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"testing"
+
+	"github.com/idemkit/idemkit/core"
 )
 
 func TestOnlyAPaymentThatSucceededIsPaidAndOnlyAFinalAnswerEndsTheStep(t *testing.T) {
@@ -31,6 +34,7 @@ func TestOnlyAPaymentThatSucceededIsPaidAndOnlyAFinalAnswerEndsTheStep(t *testin
 		"declined":                    {create: failure(402, "card_error"), want: payment{Refusal: cardDeclined}},
 		"a bad request":               {create: failure(400, "invalid_request_error"), want: payment{Refusal: paymentRefused}},
 		"a key that has charged once": {create: failure(400, "idempotency_error"), want: tryAgain},
+		"a key that is in use":        {create: failure(409, "idempotency_error"), want: tryAgain},
 		"the shop's API key is wrong": {create: failure(401, "invalid_request_error"), want: tryAgain},
 		"too many requests":           {create: failure(429, "invalid_request_error"), want: tryAgain},
 		"the provider failed":         {create: failure(500, "api_error"), want: tryAgain},
@@ -45,6 +49,9 @@ func TestOnlyAPaymentThatSucceededIsPaidAndOnlyAFinalAnswerEndsTheStep(t *testin
 			got, err := stripeCards(provider.URL)(t.Context(), "key", goodCard, 450)
 			if got != c.want || (err != nil) != (c.want == tryAgain) {
 				t.Errorf("got %+v, %v; want %+v", got, err, c.want)
+			}
+			if parks := errors.Is(err, core.ErrOutcomeUnknown); parks != (c.create == failure(400, "idempotency_error")) {
+				t.Errorf("it parks the job: %t", parks)
 			}
 		})
 	}

@@ -26,7 +26,9 @@ func (s *shop) postCheckout(w http.ResponseWriter, r *http.Request) {
 	ended, err := s.checkoutJob.Run(r.Context(), c)
 	switch {
 	case errors.Is(err, core.ErrOutcomeUnknown): // The job is parked until a person has looked.
-		refuse(w, http.StatusInternalServerError, "under_review")
+		refuse(w, http.StatusConflict, "under_review")
+	case errors.Is(err, core.ErrCancelled):
+		refuse(w, http.StatusGone, "cancelled")
 	case err != nil:
 		// This is not a "no": the order may still appear. A retry learns how it ended.
 		unavailable(w, err)

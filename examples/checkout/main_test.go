@@ -1,14 +1,18 @@
 package main
 
 import (
+	"encoding/base64"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/testing/exampletest"
 )
 
@@ -76,6 +80,36 @@ func TestADeclinedCardReleasesTheStockForTheNextCustomer(t *testing.T) {
 	app.Send(t, buy("b", "teapot", goodCard), http.StatusCreated)
 	app.Send(t, buy("c", "teapot", goodCard), http.StatusConflict)
 	wantBooks(t, app, "1000 left, 1 reserved, 1 ordered", "1 for 3200 cents")
+}
+
+func TestSupportFinishesACheckoutThatItsCardParked(t *testing.T) {
+	app, request := exampletest.Program{Env: []string{"ADMIN_PASSWORD=s3cret"}}.Serve(t), buy("k", "tea", parkingCard)
+	state := func() core.KeyState { return exampletest.Get[core.KeyStatus](t, app, "/keys?key=k").State }
+	app.Send(t, request, http.StatusConflict)
+	if got := state(); got != core.KeyParked {
+		t.Fatalf("the key is %s", got)
+	}
+	asSupport := func(password, method, form string) exampletest.Request {
+		return exampletest.Request{Method: method, Path: "/admin", Body: form, Header: map[string]string{
+			"Authorization": "Basic " + base64.StdEncoding.EncodeToString([]byte("support:"+password)),
+			"Content-Type":  "application/x-www-form-urlencoded",
+		}}
+	}
+	app.Send(t, asSupport("", http.MethodGet, ""), http.StatusUnauthorized)
+	page := app.Send(t, asSupport("s3cret", http.MethodGet, ""), http.StatusOK).Body
+	id := regexp.MustCompile(`id=[\w.%-]+`).FindString(page)
+	if !strings.Contains(page, "other parameters") || id == "" {
+		t.Fatalf("the page lacks the job, or its reason:\n%s", page)
+	}
+	app.Send(t, asSupport("s3cret", http.MethodPost, "do=retry&"+id), http.StatusOK) // after a redirect
+	app.Await(t, "sent the receipt of order 1")
+	wantBooks(t, app, "999 left, 1 reserved, 1 ordered", "1 for 450 cents")
+	if got := state(); got != core.KeyDone {
+		t.Errorf("the key is %s", got)
+	}
+	if app.Terminate(t); app.Wait() != nil {
+		t.Error("the shop did not stop cleanly")
+	}
 }
 
 func TestOrdersWithNoKeyAreChargedApart(t *testing.T) {

@@ -23,6 +23,8 @@ const (
 	goodCard = "pm_card_visa"
 	// flakyCard is charged, and the answer to that first call is a 500.
 	flakyCard = "pm_card_failsAfterCharging"
+	// parkingCard is charged, and the answer to that first call is that its key has other parameters.
+	parkingCard = "pm_card_parksTheJob"
 )
 
 // startProvider serves a stand-in for Stripe's POST /v1/payment_intents on
@@ -61,7 +63,11 @@ func createPaymentIntent(w http.ResponseWriter, r *http.Request) {
 		providerError(w, http.StatusBadRequest, "invalid_request_error", "The amount must be an integer.")
 		return
 	}
-	if card != goodCard && card != flakyCard {
+	if r.PostFormValue("error_on_requires_action") == "true" && r.PostFormValue("payment_method_types[0]") == "" {
+		providerError(w, http.StatusBadRequest, "invalid_request_error", "error_on_requires_action needs payment_method_types.")
+		return
+	}
+	if card != goodCard && card != flakyCard && card != parkingCard {
 		providerError(w, http.StatusPaymentRequired, "card_error", "The card was declined.")
 		return
 	}
@@ -84,20 +90,23 @@ func createPaymentIntent(w http.ResponseWriter, r *http.Request) {
 // cardHeader tells failAfter which card was charged.
 const cardHeader = "Stand-In-Card"
 
-// failAfter lets every call take effect, and then answers some with a 500, as a
+// failAfter lets every call take effect, and then answers some with an error, as a
 // gateway in front of the provider might.
 func failAfter(provider http.Handler, share float64) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		answer := httptest.NewRecorder()
 		provider.ServeHTTP(answer, r)
-		flaky := answer.Header().Get(cardHeader) == flakyCard && answer.Header().Get("Idempotent-Replayed") == ""
-		if flaky || mathrand.Float64() < share {
+		card, isFirst := answer.Header().Get(cardHeader), answer.Header().Get("Idempotent-Replayed") == ""
+		switch {
+		case isFirst && card == parkingCard:
+			providerError(w, http.StatusBadRequest, "idempotency_error", "This key was first used with other parameters.")
+		case isFirst && card == flakyCard, mathrand.Float64() < share:
 			providerError(w, http.StatusInternalServerError, "api_error", "The provider failed after it had acted.")
-			return
+		default:
+			maps.Copy(w.Header(), answer.Header())
+			w.WriteHeader(answer.Code)
+			_, _ = answer.Body.WriteTo(w)
 		}
-		maps.Copy(w.Header(), answer.Header())
-		w.WriteHeader(answer.Code)
-		_, _ = answer.Body.WriteTo(w)
 	})
 }
 

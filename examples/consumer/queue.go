@@ -29,7 +29,7 @@ func handle(ctx context.Context, engine *core.Engine, message jetstream.Msg) err
 	case errors.Is(err, core.ErrRunning):
 		// An ack would lose the event if the delivery that is running then failed.
 		return message.NakWithDelay(redeliverAfter)
-	case errors.Is(err, core.ErrReused):
+	case errors.Is(err, core.ErrReused), errors.Is(err, core.ErrOutcomeUnknown):
 		return giveUp(message, err)
 	default:
 		log.Printf("event %q will be delivered again: %q", e.ID, err)

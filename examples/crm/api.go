@@ -8,12 +8,15 @@ import (
 	"io"
 	"log"
 	"net/http"
+	"strings"
 
 	"github.com/idemkit/idemkit/core"
 )
 
 const (
 	apiPrefix = "/api/v1"
+	// statusPath is where a client asks what became of a key, or withdraws it.
+	statusPath = "/idempotency"
 	// accountKey is where each router keeps the caller's account. Idempotency
 	// keys are scoped by it, so a retry with another of its tokens still replays.
 	accountKey = "account"
@@ -21,7 +24,7 @@ const (
 
 // api is the app, with no router in it.
 type api struct {
-	db      *sql.DB // for reads; writes go through core.Tx
+	db      *sql.DB // JoinedDB, so a request's writes commit with its stored response
 	engine  *core.Engine
 	gate    *gate
 	metrics http.Handler
@@ -34,15 +37,33 @@ type route struct {
 
 func (a *api) routes() []route {
 	return []route{
-		{http.MethodPost, "/contacts", paid(createContact)},
+		{http.MethodPost, "/contacts", a.paid(a.createContact)},
 		{http.MethodGet, "/contacts", a.listContacts},
 		{http.MethodGet, "/contacts/:id", a.showContact},
-		{http.MethodPatch, "/contacts/:id", paid(updateContact)},
-		{http.MethodDelete, "/contacts/:id", paid(deleteContact)},
-		{http.MethodPost, "/contacts/:id/files", paid(uploadFile)},
+		{http.MethodPatch, "/contacts/:id", a.paid(a.updateContact)},
+		{http.MethodDelete, "/contacts/:id", a.paid(a.deleteContact)},
+		{http.MethodPost, "/contacts/:id/files", a.paid(a.uploadFile)},
 		{http.MethodGet, "/files/:id", a.downloadFile},
 		{http.MethodGet, "/usage", a.showUsage},
 	}
+}
+
+// paid bills a write that succeeds. It runs inside the idempotency middleware, so a replay is free.
+func (a *api) paid(write handler) handler {
+	return func(ctx context.Context, c call) (reply, error) {
+		r, err := write(ctx, c)
+		if err == nil {
+			_, err = a.db.ExecContext(ctx, `INSERT INTO usage (account, paid_writes) VALUES ($1, 1)
+				ON CONFLICT (account) DO UPDATE SET paid_writes = usage.paid_writes + 1`, c.account)
+		}
+		return r, err
+	}
+}
+
+func (a *api) showUsage(ctx context.Context, c call) (reply, error) {
+	var writes int64
+	err := a.db.QueryRowContext(ctx, `SELECT coalesce(max(paid_writes), 0) FROM usage WHERE account = $1`, c.account).Scan(&writes)
+	return jsonReply(http.StatusOK, map[string]int64{"paid_writes": writes}), err
 }
 
 // call is a request, as any router can describe it.
@@ -63,11 +84,16 @@ type handler func(context.Context, call) (reply, error)
 
 func (h handler) answer(ctx context.Context, c call) reply {
 	r, err := h(ctx, c)
-	if err == nil {
+	p, isProblem := errors.AsType[*problem](err)
+	switch {
+	case err == nil:
 		return r
-	}
-	p, ok := errors.AsType[*problem](err)
-	if !ok {
+	case isProblem:
+	case errors.Is(err, sql.ErrNoRows):
+		p = &problem{http.StatusNotFound, "not_found", "Nothing in this account has that id."}
+	case strings.Contains(strings.ToLower(err.Error()), "unique constraint"): // as both databases word it
+		p = &problem{http.StatusConflict, "duplicate_phone", "Another contact has this phone."}
+	default:
 		log.Printf("database: %q", err)
 		p = &problem{http.StatusServiceUnavailable, "database_unavailable", "The database did not answer. Try again."}
 	}
@@ -80,8 +106,6 @@ type problem struct {
 	Code   string `json:"code"`
 	Detail string `json:"detail"`
 }
-
-var errNotFound = &problem{http.StatusNotFound, "not_found", "Nothing in this account has that id."}
 
 func invalidField(detail string) *problem {
 	return &problem{http.StatusUnprocessableEntity, "invalid_field", detail}

@@ -2,13 +2,15 @@ package main
 
 import (
 	"context"
-	"database/sql"
+	"encoding/json"
 	"errors"
 	"net/http"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/google/uuid"
-
-	"github.com/idemkit/idemkit/core"
 )
 
 type contact struct {
@@ -17,67 +19,43 @@ type contact struct {
 	Phone string `json:"phone"`
 }
 
-func createContact(ctx context.Context, c call) (reply, error) {
-	f, err := readFields(c.body)
+func (a *api) createContact(ctx context.Context, c call) (reply, error) {
+	name, phone, err := readFields(c)
 	if err != nil {
 		return reply{}, err
-	}
-	if f.Name == nil || f.Phone == nil {
+	} else if name == nil || phone == nil {
 		return reply{}, invalidField("A contact needs both name and phone.")
 	}
 	id := newID()
-	r, err := writeContact(ctx, http.StatusCreated,
-		`INSERT INTO contacts (id, account, name, phone) VALUES ($1, $2, $3, $4)`, id, c.account, f.Name, f.Phone)
-	if err == nil {
-		r.header["Location"] = apiPrefix + "/contacts/" + id
-	}
+	r, err := a.oneContact(ctx, `INSERT INTO contacts VALUES ($1, $2, $3, $4) RETURNING id, name, phone`, id, c.account, name, phone)
+	r.status, r.header["Location"] = http.StatusCreated, apiPrefix+"/contacts/"+id
 	return r, err
 }
 
-func updateContact(ctx context.Context, c call) (reply, error) {
-	f, err := readFields(c.body)
+func (a *api) updateContact(ctx context.Context, c call) (reply, error) {
+	name, phone, err := readFields(c)
 	if err != nil {
 		return reply{}, err
-	}
-	if f.Name == nil && f.Phone == nil {
+	} else if name == nil && phone == nil {
 		return reply{}, invalidField("Send name, phone or both.")
 	}
-	return writeContact(ctx, http.StatusOK,
-		`UPDATE contacts SET name = coalesce($1, name), phone = coalesce($2, phone) WHERE id = $3 AND account = $4`,
-		f.Name, f.Phone, c.rowID(), c.account)
+	return a.oneContact(ctx, `UPDATE contacts SET name = coalesce($1, name), phone = coalesce($2, phone)
+		WHERE id = $3 AND account = $4 RETURNING id, name, phone`, name, phone, c.rowID(), c.account)
 }
 
-func deleteContact(ctx context.Context, c call) (reply, error) {
-	r, err := writeContact(ctx, http.StatusNoContent, `DELETE FROM contacts WHERE id = $1 AND account = $2`, c.rowID(), c.account)
-	return reply{status: r.status}, err
-}
-
-// writeContact changes one contact in the request's transaction, so the change
-// and the stored response commit together or not at all.
-func writeContact(ctx context.Context, status int, statement string, args ...any) (reply, error) {
-	tx, err := core.Tx(ctx)
-	if err != nil {
-		return reply{}, err
-	}
-	return contactReply(status, tx.QueryRowContext(ctx, statement+` RETURNING id, name, phone`, args...))
+func (a *api) deleteContact(ctx context.Context, c call) (reply, error) {
+	_, err := a.oneContact(ctx, `DELETE FROM contacts WHERE id = $1 AND account = $2 RETURNING id, name, phone`, c.rowID(), c.account)
+	return reply{status: http.StatusNoContent}, err
 }
 
 func (a *api) showContact(ctx context.Context, c call) (reply, error) {
-	return contactReply(http.StatusOK,
-		a.db.QueryRowContext(ctx, `SELECT id, name, phone FROM contacts WHERE id = $1 AND account = $2`, c.rowID(), c.account))
+	return a.oneContact(ctx, `SELECT id, name, phone FROM contacts WHERE id = $1 AND account = $2`, c.rowID(), c.account)
 }
 
-func contactReply(status int, row *sql.Row) (reply, error) {
+func (a *api) oneContact(ctx context.Context, statement string, args ...any) (reply, error) {
 	var c contact
-	switch err := row.Scan(&c.ID, &c.Name, &c.Phone); {
-	case errors.Is(err, sql.ErrNoRows):
-		return reply{}, errNotFound
-	case violatesUnique(err):
-		return reply{}, &problem{http.StatusConflict, "duplicate_phone", "Another contact has this phone."}
-	case err != nil:
-		return reply{}, err
-	}
-	return jsonReply(status, c), nil
+	err := a.db.QueryRowContext(ctx, statement, args...).Scan(&c.ID, &c.Name, &c.Phone)
+	return jsonReply(http.StatusOK, c), err
 }
 
 func (a *api) listContacts(ctx context.Context, c call) (reply, error) {
@@ -97,15 +75,48 @@ func (a *api) listContacts(ctx context.Context, c call) (reply, error) {
 	return jsonReply(http.StatusOK, contacts), rows.Err()
 }
 
+const nameRule = "must be 1 to 200 characters of UTF-8, none of them a control character."
+
+var (
+	phonePunctuation = strings.NewReplacer(" ", "", "-", "", ".", "", "(", "", ")", "")
+	phoneForm        = regexp.MustCompile(`^\+?[0-9]{7,15}$`)
+)
+
+// readFields returns nil for a field that the client left out.
+func readFields(c call) (name, phone *string, err error) {
+	text, err := readAtMost(c.body, 64<<10, "The request body")
+	if err != nil {
+		return nil, nil, err
+	}
+	var f struct{ Name, Phone *string }
+	err = json.Unmarshal(text, &f)
+	if f.Phone != nil { // Without its punctuation, one number has one spelling.
+		*f.Phone = phonePunctuation.Replace(*f.Phone)
+	}
+	switch wrong, _ := errors.AsType[*json.UnmarshalTypeError](err); {
+	case wrong != nil && wrong.Field != "":
+		err = invalidField(strings.ToLower(wrong.Field) + " must be a string.")
+	case err != nil || !utf8.Valid(text):
+		err = &problem{http.StatusBadRequest, "malformed_json", "The request body must be a JSON object, in UTF-8."}
+	case f.Name != nil && !validName(*f.Name):
+		err = invalidField("name " + nameRule)
+	case f.Phone != nil && !phoneForm.MatchString(*f.Phone):
+		err = invalidField("phone must have 7 to 15 digits, such as +1 555 0100.")
+	}
+	return f.Name, f.Phone, err
+}
+
+func validName(name string) bool {
+	return strings.TrimSpace(name) != "" && utf8.ValidString(name) &&
+		utf8.RuneCountInString(name) <= 200 && !strings.ContainsFunc(name, unicode.IsControl)
+}
+
 // newID returns an id that sorts by time.
 func newID() string { return uuid.Must(uuid.NewV7()).String() }
 
-// rowID is the id in the path, or one that no row has if that is malformed:
-// PostgreSQL would answer some bytes with an error.
+// rowID is the id in the path, or the nil UUID if that is malformed: PostgreSQL would
+// answer some bytes with an error.
 func (c call) rowID() string {
-	id, err := uuid.Parse(c.id)
-	if err != nil {
-		return ""
-	}
+	id, _ := uuid.Parse(c.id)
 	return id.String()
 }

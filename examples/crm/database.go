@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"database/sql"
-	"errors"
-	"fmt"
 	"strings"
 
 	_ "github.com/jackc/pgx/v5/stdlib" // the driver "pgx"
@@ -30,54 +28,27 @@ const schema = `
 // lets one commit cover the two.
 type database interface {
 	core.AtomicStore
-	DB() *sql.DB
+	JoinedDB() *sql.DB
 	Close() error
 }
 
-func openDatabase(ctx context.Context, source string) (db database, err error) {
-	setup := schema
-	if strings.HasPrefix(source, "postgres://") || strings.HasPrefix(source, "postgresql://") {
-		db, err = openPostgres(ctx, source)
-		// IF NOT EXISTS alone fails when two processes start together.
-		setup = `SELECT pg_advisory_xact_lock(hashtext('crm schema'));` + schema
-	} else {
-		db, err = sqlitestore.Open(source, sqlitestore.Options{})
+func openDatabase(ctx context.Context, source string) (database, error) {
+	if !strings.HasPrefix(source, "postgres://") && !strings.HasPrefix(source, "postgresql://") {
+		store, err := sqlitestore.Open(source, sqlitestore.Options{})
+		if err == nil {
+			_, err = store.DB().ExecContext(ctx, schema)
+		}
+		return store, err
 	}
+	pool, err := sql.Open("pgx", source)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := db.DB().ExecContext(ctx, setup); err != nil {
-		return nil, errors.Join(fmt.Errorf("create the tables: %w", err), db.Close())
-	}
-	return db, nil
-}
-
-// postgres is a pgstore that also closes its pool.
-type postgres struct{ *pgstore.Store }
-
-func (p postgres) Close() error { return errors.Join(p.Store.Close(), p.DB().Close()) }
-
-func openPostgres(ctx context.Context, url string) (database, error) {
-	const connections = 16
-	pool, err := sql.Open("pgx", url)
-	if err != nil {
+	pool.SetMaxOpenConns(16)
+	pool.SetMaxIdleConns(16)
+	// IF NOT EXISTS alone fails when two processes start together.
+	if _, err := pool.ExecContext(ctx, `SELECT pg_advisory_xact_lock(hashtext('crm schema'));`+schema); err != nil {
 		return nil, err
 	}
-	pool.SetMaxOpenConns(connections)
-	pool.SetMaxIdleConns(connections)
-	store, err := pgstore.New(ctx, pool, pgstore.Options{})
-	if err != nil {
-		return nil, errors.Join(err, pool.Close())
-	}
-	return postgres{store}, nil
-}
-
-// violatesUnique reads SQLite's message because its driver's error type exists
-// only with cgo, and without cgo sqlitestore.Open should get to explain.
-func violatesUnique(err error) bool {
-	var pg interface{ SQLState() string }
-	if errors.As(err, &pg) {
-		return pg.SQLState() == "23505"
-	}
-	return err != nil && strings.Contains(err.Error(), "UNIQUE constraint failed")
+	return pgstore.New(ctx, pool, pgstore.Options{})
 }

@@ -25,7 +25,9 @@ func newEcho(a *api) server {
 			return next(c)
 		}
 	})
-	group.Use(idemecho.New(a.engine, idemecho.Options{Scope: account}))
+	options := idemecho.Options{Scope: account}
+	group.Any(statusPath, idemecho.Status(a.engine, options))
+	group.Use(idemecho.New(a.engine, options))
 
 	for _, r := range a.routes() {
 		group.Add(r.method, r.path, func(c echo.Context) error {

@@ -26,7 +26,9 @@ func newFiber(a *api) server {
 		c.Locals(accountKey, name)
 		return c.Next()
 	})
-	group.Use(idemfiber.New(a.engine, idemfiber.Options{Scope: account}))
+	options := idemfiber.Options{Scope: account}
+	group.All(statusPath, idemfiber.Status(a.engine, options))
+	group.Use(idemfiber.New(a.engine, options))
 
 	for _, r := range a.routes() {
 		group.Add(r.method, r.path, func(c *fiber.Ctx) error {

@@ -2,42 +2,25 @@ package main
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 	"mime"
 	"mime/multipart"
 	"net/http"
-
-	"github.com/idemkit/idemkit/core"
 )
 
-const maxFileBytes = 2 << 20
-
-type file struct {
-	ID   string `json:"id"`
-	Name string `json:"name"`
-	Size int    `json:"size"`
-}
-
-func uploadFile(ctx context.Context, c call) (reply, error) {
-	// The upload is read first: from core.Tx on, other writes wait for this one.
+func (a *api) uploadFile(ctx context.Context, c call) (reply, error) {
 	name, content, err := readUpload(c)
 	if err != nil {
 		return reply{}, err
 	}
-	tx, err := core.Tx(ctx)
-	if err != nil {
-		return reply{}, err
-	}
-	f := file{Name: name, Size: len(content)}
-	err = tx.QueryRowContext(ctx, `INSERT INTO files (id, contact, name, content)
-		SELECT $1, id, $2, $3 FROM contacts WHERE id = $4 AND account = $5 RETURNING id`,
-		newID(), name, content, c.rowID(), c.account).Scan(&f.ID)
-	if errors.Is(err, sql.ErrNoRows) {
-		return reply{}, errNotFound
-	}
-	r := jsonReply(http.StatusCreated, f)
-	r.header["Location"] = apiPrefix + "/files/" + f.ID
+	file := struct {
+		ID   string `json:"id"`
+		Name string `json:"name"`
+		Size int    `json:"size"`
+	}{Name: name, Size: len(content)}
+	err = a.db.QueryRowContext(ctx, `INSERT INTO files SELECT $1, id, $2, $3 FROM contacts WHERE id = $4 AND account = $5 RETURNING id`,
+		newID(), name, content, c.rowID(), c.account).Scan(&file.ID)
+	r := jsonReply(http.StatusCreated, file)
+	r.header["Location"] = apiPrefix + "/files/" + file.ID
 	return r, err
 }
 
@@ -57,7 +40,7 @@ func readUpload(c call) (name string, content []byte, err error) {
 		case !validName(part.FileName()):
 			return "", nil, invalidField("The file's name " + nameRule)
 		}
-		content, err := readAtMost(part, maxFileBytes, "The file")
+		content, err := readAtMost(part, 2<<20, "The file")
 		return part.FileName(), content, err
 	}
 }
@@ -67,9 +50,6 @@ func (a *api) downloadFile(ctx context.Context, c call) (reply, error) {
 	var content []byte
 	err := a.db.QueryRowContext(ctx, `SELECT files.name, content FROM files JOIN contacts ON contacts.id = contact
 		WHERE files.id = $1 AND account = $2`, c.rowID(), c.account).Scan(&name, &content)
-	if errors.Is(err, sql.ErrNoRows) {
-		return reply{}, errNotFound
-	}
 	return reply{http.StatusOK, map[string]string{
 		"Content-Type":        "application/octet-stream",
 		"Content-Disposition": mime.FormatMediaType("attachment", map[string]string{"filename": name}),

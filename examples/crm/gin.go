@@ -23,7 +23,9 @@ func newGin(a *api) server {
 		}
 		c.Set(accountKey, name)
 	})
-	group.Use(idemgin.New(a.engine, idemgin.Options{Scope: account}))
+	options := idemgin.Options{Scope: account}
+	group.Any(statusPath, idemgin.Status(a.engine, options))
+	group.Use(idemgin.New(a.engine, options))
 
 	for _, r := range a.routes() {
 		group.Handle(r.method, r.path, func(c *gin.Context) {

@@ -4,6 +4,7 @@
 //	go run ./examples/crm -framework fiber -policy rumo
 //	curl -i localhost:8080/api/v1/contacts -H 'Authorization: Bearer demo' \
 //	    -H 'Idempotency-Key: 1' --json '{"name":"Ana","phone":"+15550100"}'
+//	curl 'localhost:8080/api/v1/idempotency?key=1' -H 'Authorization: Bearer demo'
 //
 // The token demo works unless CRM_TOKENS lists others, as account:token pairs
 // separated by commas.
@@ -33,7 +34,7 @@ type server interface {
 
 var (
 	frameworks = map[string]func(*api) server{"gin": newGin, "echo": newEcho, "fiber": newFiber}
-	policies   = map[string]func() core.Policy{"qx": core.QX, "rumo": core.Rumo, "ietf": core.IETF}
+	policies   = map[string]func() core.Policy{"qx": core.QX, "rumo": core.Rumo, "stripe": core.Stripe, "ietf": core.IETF}
 )
 
 const (
@@ -50,7 +51,7 @@ type settings struct {
 func main() {
 	var s settings
 	flag.StringVar(&s.framework, "framework", "gin", "the router: gin, echo or fiber")
-	flag.StringVar(&s.policy, "policy", "ietf", "the contract with clients: qx, rumo or ietf")
+	flag.StringVar(&s.policy, "policy", "ietf", "the contract with clients: qx, rumo, stripe or ietf")
 	flag.StringVar(&s.db, "db", "crm.db", "a SQLite file, or a postgres:// URL")
 	flag.StringVar(&s.addr, "addr", "127.0.0.1:8080", "where to listen")
 	flag.IntVar(&s.rate, "rate", 600, "requests a minute for each account")
@@ -70,7 +71,7 @@ func run(s settings) (err error) {
 	case newServer == nil:
 		return fmt.Errorf("-framework is %q; choose gin, echo or fiber", s.framework)
 	case policy == nil:
-		return fmt.Errorf("-policy is %q; choose qx, rumo or ietf", s.policy)
+		return fmt.Errorf("-policy is %q; choose qx, rumo, stripe or ietf", s.policy)
 	}
 	gate, err := newGate(cmp.Or(os.Getenv("CRM_TOKENS"), "demo:demo"), s.rate)
 	if err != nil {
@@ -93,7 +94,7 @@ func run(s settings) (err error) {
 	if err != nil {
 		return err
 	}
-	return serve(newServer(&api{db: store.DB(), engine: engine, gate: gate, metrics: metrics}), s.addr)
+	return serve(newServer(&api{db: store.JoinedDB(), engine: engine, gate: gate, metrics: metrics}), s.addr)
 }
 
 // serve runs until a signal, and then lets the requests in flight finish.

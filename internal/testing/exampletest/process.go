@@ -4,10 +4,13 @@ package exampletest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"flag"
 	"log"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -33,6 +36,27 @@ func Main(m *testing.M, main func()) {
 		}
 		main()
 		return
+	}
+	m.Run()
+}
+
+// built is the program that MainOnBuild has made, if any.
+var built string
+
+// MainOnBuild is Main for tests that lie outside their example, and so must build it.
+// Under -short it runs none.
+func MainOnBuild(m *testing.M, example string) {
+	if flag.Parse(); testing.Short() {
+		return
+	}
+	dir, err := os.MkdirTemp("", "example")
+	if err != nil {
+		log.Panic(err)
+	}
+	defer os.RemoveAll(dir)
+	built = filepath.Join(dir, "example.exe")
+	if out, err := exec.Command("go", "build", "-o", built, example).CombinedOutput(); err != nil {
+		log.Panicf("%v: %s", err, out)
 	}
 	m.Run()
 }
@@ -75,7 +99,7 @@ func (p Program) Start(t *testing.T) *Process {
 	if err != nil {
 		t.Fatal(err)
 	}
-	cmd := exec.Command(binary, p.Args...)
+	cmd := exec.Command(cmp.Or(built, binary), p.Args...)
 	process := &Process{cmd: cmd, exited: make(chan struct{}), output: output{grew: make(chan struct{}, 1)}}
 	cmd.Dir, cmd.Stdout, cmd.Stderr = p.Dir, &process.output, &process.output
 	cmd.Env = append(append(os.Environ(), asProgram+"=1", "GORACE=atexit_sleep_ms=0"), p.Env...)

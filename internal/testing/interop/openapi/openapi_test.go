@@ -26,6 +26,9 @@ import (
 
 func TestRealAnswersKeepTheContract(t *testing.T) {
 	command := filepath.Join(t.TempDir(), "idemkit.exe")
+	if testing.Short() {
+		t.Skip("builds the command")
+	}
 	if out, err := exec.Command("go", "build", "-C", "../../../..", "-o", command, "./cmd/idemkit").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}

@@ -51,14 +51,14 @@ func TestMetricsShowParkedJobsAndHalfDoneKeys(t *testing.T) {
 		}
 	}
 	want := map[string]int64{
-		"idemkit.requests outcome=freed":                   3,
-		"idemkit.requests half_done=true,outcome=freed":    1,
-		"idemkit.job.attempts job=checkout,outcome=freed":  2,
-		"idemkit.job.attempts job=checkout,outcome=parked": 1,
-		"idemkit.jobs.unfinished":                          2,
-		"idemkit.jobs.parked":                              1,
-		"idemkit.jobs.oldest_age, in hours rounded up":     1,
-		"idemkit.keys.half_done":                           1,
+		"idemkit.requests idemkit.outcome=freed":                           3,
+		"idemkit.requests idemkit.half_done=true,idemkit.outcome=freed":    1,
+		"idemkit.job.attempts idemkit.job=checkout,idemkit.outcome=freed":  2,
+		"idemkit.job.attempts idemkit.job=checkout,idemkit.outcome=parked": 1,
+		"idemkit.jobs.unfinished":                                          2,
+		"idemkit.jobs.parked":                                              1,
+		"idemkit.jobs.oldest_age, in hours rounded up":                     1,
+		"idemkit.keys.half_done":                                           1,
 	}
 	if !maps.Equal(got, want) {
 		t.Errorf("got  %v\nwant %v", got, want)

@@ -92,13 +92,13 @@ func TestMetricsMatchTheRequestsAndNameNoCaller(t *testing.T) {
 				}
 			}
 			want := map[string]float64{
-				"idemkit.requests outcome=ran":                                1,
-				"idemkit.requests outcome=replayed":                           2,
-				"idemkit.requests code=idempotency_key_reused,outcome=reused": 1,
-				"idemkit.requests code=invalid_parameter,outcome=refused":     1,
-				"idemkit.store.duration outcome=ran":                          0.25,
-				"idemkit.store.duration outcome=replayed":                     0.5,
-				"idemkit.store.duration outcome=reused":                       0.25,
+				"idemkit.requests idemkit.outcome=ran":                                        1,
+				"idemkit.requests idemkit.outcome=replayed":                                   2,
+				"idemkit.requests idemkit.code=idempotency_key_reused,idemkit.outcome=reused": 1,
+				"idemkit.requests idemkit.code=invalid_parameter,idemkit.outcome=refused":     1,
+				"idemkit.store.duration idemkit.outcome=ran":                                  0.25,
+				"idemkit.store.duration idemkit.outcome=replayed":                             0.5,
+				"idemkit.store.duration idemkit.outcome=reused":                               0.25,
 			}
 			if !maps.Equal(got, want) {
 				t.Errorf("got  %v\nwant %v", got, want)

@@ -1,4 +1,4 @@
-package main
+package crm
 
 import (
 	"context"
@@ -18,9 +18,6 @@ import (
 )
 
 func TestThreeRoutersOnOnePostgreSQLSurviveAKillAndADatabaseRestart(t *testing.T) {
-	if testing.Short() {
-		t.Skip("waits for a lease and a restart of PostgreSQL")
-	}
 	pgtest.Require(t)
 	postgres, err := pgtest.Start()
 	if err != nil {

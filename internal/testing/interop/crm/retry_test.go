@@ -1,4 +1,4 @@
-package main
+package crm
 
 import (
 	"context"
@@ -50,9 +50,6 @@ func wantExactly(t *testing.T, app *process, acknowledged []contact) {
 }
 
 func TestAThousandCreatesThroughALossyNetworkMakeAThousandContacts(t *testing.T) {
-	if testing.Short() {
-		t.Skip("takes several seconds")
-	}
 	for _, policy := range []string{"qx", "rumo"} {
 		t.Run(policy, func(t *testing.T) {
 			onEachRouter(t, func(t *testing.T, framework string) {

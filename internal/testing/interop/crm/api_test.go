@@ -1,4 +1,4 @@
-package main
+package crm
 
 import (
 	"bytes"
@@ -64,7 +64,7 @@ func TestABadRequestIsExplainedAndCostsNothing(t *testing.T) {
 			{post(`{"name":"Ana","phone":5550100}`), 422, "phone must be a string"},
 			{post(`{"name":`), 400, "malformed_json"},
 			{post("{\"name\":\"Zo\xeb\",\"phone\":\"5550100\"}"), 400, "UTF-8"},
-			{post(strings.Repeat(" ", maxJSONBytes+1)), 413, "too_large"},
+			{post(strings.Repeat(" ", 1+64<<10)), 413, "too_large"},
 			{create("other", 1), 409, "duplicate_phone"},
 			{create("k", 3), 422, "idempotency_key_reused"},
 			{patch(`{}`), 422, "name, phone or both"},
@@ -73,8 +73,8 @@ func TestABadRequestIsExplainedAndCostsNothing(t *testing.T) {
 			{request{Path: second + "/files"}, 415, "multipart/form-data"},
 			{upload(second, "", "photo", "a.txt", "text"), 422, "field named file"},
 			{upload(second, "", "file", "", "text"), 422, "file's name"},
-			{upload(second, "", "file", "a.txt", strings.Repeat("x", maxFileBytes+1)), 413, "too_large"},
-			{upload(contactsPath+"/"+newID(), "", "file", "a.txt", "text"), 404, "not_found"},
+			{upload(second, "", "file", "a.txt", strings.Repeat("x", 1+2<<20)), 413, "too_large"},
+			{upload(contactsPath+"/"+"01890a5d-ac96-774b-bcce-b302099a8057", "", "file", "a.txt", "text"), 404, "not_found"},
 		} {
 			if res := app.Send(t, c.request, c.status); !strings.Contains(res.Body, c.says) {
 				t.Errorf("got %s, want it to say %q", res.Body, c.says)
@@ -99,7 +99,7 @@ func TestAnUploadIsKeptOnceAndComesBackUnchanged(t *testing.T) {
 	onEachStack(t, func(t *testing.T, app *process) {
 		owner := app.Send(t, create("", 1), http.StatusCreated).Header.Get("Location")
 		const name = `résumé "2".bin`
-		content := strings.Repeat("\x00\xff\r\n", maxFileBytes/4)
+		content := strings.Repeat("\x00\xff\r\n", 1<<19)
 		first := app.Send(t, upload(owner, "k", "file", name, content), http.StatusCreated)
 		app.Replay(t, upload(owner, "k", "file", name, content), first)
 		app.Send(t, upload(owner, "k", "file", name, "other"), http.StatusUnprocessableEntity)
