@@ -171,7 +171,7 @@ func TestWhatObserveWritesJoinsNoOuterRequest(t *testing.T) {
 }
 
 func TestAfterCommitWithNoContextWaitsForTheRequestOfItsGoroutine(t *testing.T) {
-	inEachApp(t, func(t *testing.T, a app) {
+	inEachApp(t, func(_ *testing.T, a app) {
 		a.joins(func(context.Context) {
 			a.insert(none, a.db, 1)
 			core.AfterCommit(none, func(context.Context) { a.has(1); a.insert(none, a.db, 2) })

@@ -182,7 +182,7 @@ func TestAWriteBesideOnesOwnOpenTransaction(t *testing.T) {
 		"commits with it": {status: http.StatusCreated, orders: []int{1, 2}, work: func(ctx context.Context, a app, tx *sql.Tx) error {
 			return errors.Join(a.db.QueryRowContext(ctx, insertOrder+` RETURNING n`, 2).Scan(new(int)), tx.Commit())
 		}},
-		"fails the request if it rolls back": {status: http.StatusServiceUnavailable, work: func(ctx context.Context, a app, tx *sql.Tx) error {
+		"fails the request if it rolls back": {status: http.StatusServiceUnavailable, work: func(_ context.Context, a app, tx *sql.Tx) error {
 			a.insert(none, a.db, 2)
 			testdb.Names(a.t, tx.Rollback(), "cannot commit")
 			return nil
