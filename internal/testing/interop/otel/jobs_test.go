@@ -57,6 +57,8 @@ func TestMetricsShowParkedJobsAndHalfDoneKeys(t *testing.T) {
 		"idemkit.job.attempts idemkit.job=checkout,idemkit.outcome=parked": 1,
 		"idemkit.jobs.unfinished":                                          2,
 		"idemkit.jobs.parked":                                              1,
+		"idemkit.keys.parked":                                              0,
+		"idemkit.keys.outcome_unknown":                                     0,
 		"idemkit.jobs.oldest_age, in hours rounded up":                     1,
 		"idemkit.keys.half_done":                                           1,
 	}
