@@ -189,7 +189,7 @@ func (f *finisher) attempt(j *job, record JobRecord) (err error) {
 		return j.wrap(a.refuseCall(v))
 	}
 	defer a.abort(failed)
-	if err := a.resumeJob(f.starting); err != nil {
+	if err := a.resumeJob(f); err != nil {
 		return j.wrap(err)
 	}
 	if _, err = a.runJob(); a.event.HandlerErr != nil && f.running.Err() == nil {

@@ -91,14 +91,14 @@ func (a *attempt) saveSchedule(opening []byte, s Schedule) error {
 // resumeJob follows the takeover of a job's record. It returns nil if an attempt may
 // start: then the next wait is on disk, and the input is the stored one.
 //
-// finishing is the context of [Engine.Finish], or nil if the job's caller has taken it over.
-func (a *attempt) resumeJob(finishing context.Context) error {
+// by is the call of [Engine.Finish] that has taken it over, or nil for the job's caller.
+func (a *attempt) resumeJob(by *finisher) error {
 	config := &a.engine.config
 	schedule, err := a.loadSchedule()
 	switch {
 	case err != nil:
 		return a.refuseJob(a.cannotClaim(err))
-	case schedule == nil && finishing != nil: // It was released after Finish had listed it.
+	case schedule == nil && by != nil: // It was released after Finish had listed it.
 		a.dropClaim()
 		return errNotOwed
 	case schedule == nil && config.RefuseAbandoned:
@@ -119,7 +119,7 @@ func (a *attempt) resumeJob(finishing context.Context) error {
 
 	next := *schedule
 	a.job.deadline = time.Now().Add(next.Left)
-	if finishing != nil { // A client's quick retries must not put Finish off for minutes.
+	if by != nil { // A client's quick retries must not put Finish off for minutes.
 		next.Backoff = min(2*next.Backoff, maxBackoff)
 	}
 	next.Backoff = max(next.Backoff, a.engine.firstBackoff())
@@ -130,10 +130,10 @@ func (a *attempt) resumeJob(finishing context.Context) error {
 	if err := a.loadInput(); err != nil {
 		return err
 	}
-	if finishing != nil && finishing.Err() != nil { // A shutdown must not cost a job an attempt that it never had.
+	if by != nil && by.starting.Err() != nil { // A shutdown must not cost a job an attempt that it never had.
 		_ = a.saveSchedule(nil, *schedule)
 		a.giveBack()
-		return finishing.Err()
+		return by.starting.Err()
 	}
 	return nil
 }

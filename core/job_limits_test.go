@@ -145,7 +145,8 @@ func TestJobsThatFailTogetherReturnSpreadOut(t *testing.T) {
 			s.leaveOwed(fmt.Sprint(i), "tea")
 		}
 		var waits []time.Duration
-		for record := range s.config.Store.(core.JobStore).OwedJobs(s.Context(), s.Name()) {
+		for record, err := range s.config.Store.(core.JobStore).OwedJobs(s.Context(), s.Name()) {
+			testdb.Must(s, err)
 			waits = append(waits, record.Schedule.DueIn)
 		}
 		least, most := slices.Min(waits), slices.Max(waits)
@@ -283,9 +284,9 @@ func TestACallsRetentionAppliesToItsJobs(t *testing.T) {
 			s.gives("order of tea", "job", s.buying("tea"))
 			if s.config.Atomic {
 				testdb.Must(s, second(monthly("queues", s.queuing("jam"))))
-				for record := range s.config.Store.(core.JobStore).OwedJobs(s.Context(), s.Name()) {
-					equal(s, "a queued job's retention", record.Retention, month)
-				}
+				jobs, err := s.sql.JobsOf(s.Context(), s.owes("jam").ID)
+				testdb.Must(s, err)
+				equal(s, "a queued job's retention", jobs[0].Retention, month)
 			}
 			_, err := core.Do(s.Context(), s.engine, core.Call{Scope: "s", Key: "k", Retention: -1}, s.never)
 			testdb.Names(s, err, "Call.Retention")

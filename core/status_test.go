@@ -31,7 +31,9 @@ func (s shop) staysAs(key string, want core.KeyState) {
 	s.looksUp(key, core.KeyStatus{State: want})
 }
 
-func (s shop) result(key string) (string, error) { return s.checkout.Result(s.Context(), s.Name(), key) }
+func (s shop) result(key string) (string, error) {
+	return s.checkout.Result(s.Context(), s.Name(), key)
+}
 
 func TestWhatBecameOfAKey(t *testing.T) {
 	allSetups.run(t, map[string]func(setup){
