@@ -111,7 +111,7 @@ BEGIN
 			FOR id, ours, found_fingerprint, found_owner, found_response, found_rest IN
 				SELECT digest, lease_ends IS NULL, fingerprint, owner_token, response, json_build_object(
 					'Key', encode(key, 'base64'), 'State', state, 'LeaseEnds', lease_ends, 'KeptUntil', kept_until, 'Recovery', recovery,
-					'Deadline', deadline, 'HasSteps', EXISTS (SELECT FROM idemkit_steps WHERE record = digest))
+					'Deadline', deadline, 'HasSteps', (SELECT true FROM idemkit_steps WHERE record = digest LIMIT 1)) -- EXISTS may hash the table
 				FROM idemkit_records
 				WHERE digest BETWEEN substr(data, w.at, 8) AND substr(data, w.at, 8) || decode('ffffffffffffffff', 'hex')
 					AND (scope = substr(data, w.at + 16, 16) OR state = 'released')

@@ -61,7 +61,7 @@ func openCopy(t *testing.T, name string, written time.Time) *sqlitestore.Store {
 func TestAFileOfFormat1OpensAndReplays(t *testing.T) {
 	store := openCopy(t, "format1.db", format1Written)
 	for _, c := range format1 {
-		engine, err := core.New(core.Config{Store: store, Policy: c.policy})
+		engine, err := core.New(core.Config{Store: store, Policy: c.policy, RerunAbandoned: true})
 		testdb.Must(t, err)
 		r, w := httptest.NewRequest(http.MethodPost, c.target, strings.NewReader(c.body)), httptest.NewRecorder()
 		r.Header = http.Header{"Authorization": {"Bearer " + c.key}, "Idempotency-Key": {c.key}, "Content-Type": {c.contentType}}

@@ -108,12 +108,23 @@ func TestWhatIsPolledOrPagedReadsAsLittleOfALargeStore(t *testing.T) {
 		ofATenth := map[string]int{}
 		for _, jobs := range []int{*costJobs / 10, *costJobs * 9 / 10} {
 			store := withoutSweep(t, db)
+			if db.IsPostgres() { // Its reads would be counted.
+				testdb.Exec(t, store.DB(), `ALTER TABLE idemkit_records SET (autovacuum_enabled = off); ALTER TABLE idemkit_steps SET (autovacuum_enabled = off)`)
+			}
 			addDoneKeys(t, db, store, 10*jobs)
 			queue(t, store, "pay", jobs, time.Hour, parked, []byte("1"))
 			queue(t, store, "pay", jobs/10, time.Hour, core.Schedule{DueIn: time.Hour, Left: time.Hour}, []byte("1"))
 			testdb.Must(t, store.Close())
-			for name, read := range reads {
-				got := bytesRead(t, db, func(s testdb.Store) { testdb.Must(t, read(s)) })
+			most := map[string]int{}
+			for range 2 { // with the planner's statistics out of date, and then fresh
+				for name, read := range reads {
+					most[name] = max(most[name], bytesRead(t, db, func(s testdb.Store) { testdb.Must(t, read(s)) }))
+				}
+				store := db.OpenAsOperator(t)
+				testdb.Exec(t, store.DB(), `ANALYZE`)
+				testdb.Must(t, store.Close())
+			}
+			for name, got := range most {
 				before, isSecond := ofATenth[name]
 				if ofATenth[name] = got; !isSecond {
 					continue

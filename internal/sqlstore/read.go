@@ -45,7 +45,8 @@ func (d Dialect) seedBytes() string {
 	return `coalesce(` + d.ofSteps(`length(payload)`, `length(name) = 0`) + `, 0)`
 }
 
-func (d Dialect) hasSteps() string { return `EXISTS ` + d.ofSteps(`1`, `true`) }
+// hasSteps avoids EXISTS, for which PostgreSQL may read all of idemkit_steps into a hash table.
+func (d Dialect) hasSteps() string { return `(` + d.ofSteps(`1`, `true LIMIT 1`) + ` IS NOT NULL)` }
 
 // isJournal returns a condition on a row of idemkit_steps: that it is no step's, nor the seed.
 func isJournal(p *params) string {
