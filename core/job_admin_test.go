@@ -45,7 +45,7 @@ func TestAnOperator(t *testing.T) {
 				}
 			}
 			if len(listed) != 1 || listed[0].ID != s.owes("tea").ID || listed[0].Attempts != 1 || listed[0].Input != "" ||
-				listed[0].Deadline.Sub(listed[0].Started).Round(time.Second) != 20*time.Hour || !listed[0].Due.After(listed[0].Started) {
+				listed[0].Deadline.Sub(listed[0].Started).Round(time.Second) != 5*time.Hour || !listed[0].Due.After(listed[0].Started) {
 				s.Fatalf("listed %+v", listed)
 			}
 			key, err := s.sql.Admin().StepKey(s.Context(), listed[0].ID, "charge")
@@ -237,7 +237,7 @@ func TestACopyCarriesJobs(t *testing.T) {
 			moved := s.another(func(c *core.Config) { c.Store, c.Atomic = store, false })
 			testdb.Must(t, moved.finishNow())
 			parked := moved.owes("rose")
-			equal(t, "the parked job", fmt.Sprint(parked.Parked, parked.Attempts, time.Until(parked.Deadline).Round(time.Hour)), "true 1 20h0m0s")
+			equal(t, "the parked job", fmt.Sprint(parked.Parked, parked.Attempts, time.Until(parked.Deadline).Round(time.Hour)), "true 1 5h0m0s")
 			moved.gives("order of tea", "waiting", moved.buying("tea"))
 			moved.fails(core.ErrCancelled, "cancelled", s.never)
 			s.charged("jam", "rose", "tea")
