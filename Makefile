@@ -28,11 +28,13 @@ lint:
 SIDE_BY_SIDE = -parallel 4 -timeout 30m -v
 KILLS ?= 1000
 OTHER_DRIVERS_KILLS ?= 200
+DEPLOYS ?= 300
 MESSAGES ?= 10000
 crash:
 	go test ./internal/testing/crashtest ./internal/testing/interop/crash -run TestRandomKills -kills $(KILLS) $(SIDE_BY_SIDE)
 	go test -tags modernc ./internal/testing/crashtest -run TestRandomKills/sqlite -kills $(OTHER_DRIVERS_KILLS) $(SIDE_BY_SIDE)
 	go test -tags glebarez ./internal/testing/crashtest -run TestRandomKills/sqlite -kills $(OTHER_DRIVERS_KILLS) $(SIDE_BY_SIDE)
+	go test ./internal/testing/deploytest -deploys $(DEPLOYS) $(SIDE_BY_SIDE)
 	go test ./examples/consumer -run TestKills -messages $(MESSAGES) $(SIDE_BY_SIDE)
 
 IMAGES ?= 10000
