@@ -2,6 +2,7 @@ package nethttp
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"time"
@@ -39,7 +40,7 @@ func relay(w http.ResponseWriter, stream wire.Stream) (whole bool) {
 	for buffer := make([]byte, 8<<10); ; {
 		tryFlush(w)
 		n, err := stream.Read(buffer)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			setFields(w.Header(), stream.Trailer())
 			return true
 		} else if err != nil {

@@ -210,7 +210,8 @@ var streamCases = []testCase{
 	}},
 	{"an endless stream ends with its client", func(r *rig) {
 		s := r.serve(core.Config{MaxResponseBytes: 100}, events(func(_ context.Context, send Send) {
-			for send(firstEvent) == nil {
+			for err := error(nil); err == nil; {
+				err = send(firstEvent)
 			}
 		}))
 		s.Open(Post).Gets(strings.Repeat(firstEvent, 100)).Leave()
