@@ -25,13 +25,13 @@ lint:
 
 # Each prints what it counted, and how long that took. A server that is being
 # started or killed leaves the cores idle, so several cases run side by side.
-SIDE_BY_SIDE = -parallel 4 -timeout 30m -v
+SIDE_BY_SIDE = -parallel 4 -timeout 1h -v
 KILLS ?= 1000
 OTHER_DRIVERS_KILLS ?= 200
 DEPLOYS ?= 300
 MESSAGES ?= 10000
 crash:
-	go test ./internal/testing/crashtest ./internal/testing/interop/crash -run TestRandomKills -kills $(KILLS) $(SIDE_BY_SIDE)
+	go test ./internal/testing/crashtest ./internal/testing/interop/crash/... -run TestRandomKills -kills $(KILLS) $(SIDE_BY_SIDE)
 	go test -tags modernc ./internal/testing/crashtest -run TestRandomKills/sqlite -kills $(OTHER_DRIVERS_KILLS) $(SIDE_BY_SIDE)
 	go test -tags glebarez ./internal/testing/crashtest -run TestRandomKills/sqlite -kills $(OTHER_DRIVERS_KILLS) $(SIDE_BY_SIDE)
 	go test ./internal/testing/deploytest -deploys $(DEPLOYS) $(SIDE_BY_SIDE)
