@@ -2,9 +2,12 @@ package core_test
 
 import (
 	"context"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 	"time"
 
+	"github.com/idemkit/idemkit/adapters/idemhttp"
 	"github.com/idemkit/idemkit/core"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
@@ -90,6 +93,35 @@ func TestAKeyWhoseProcessDied(t *testing.T) {
 			claim := s.dieAfter("k", returning(""))
 			s.fails(core.ErrOutcomeUnknown, "k", s.never)
 			testdb.Must(s, s.config.Store.Save(s.Context(), claim, nil))
+		},
+	})
+}
+
+func TestAHandlerThatTimedOutRunsAgain(t *testing.T) {
+	timeOut := func(s shop, key string) {
+		ctx, cancel := context.WithDeadline(s.Context(), time.Now())
+		defer cancel()
+		r := httptest.NewRequestWithContext(ctx, http.MethodPost, "/orders", nil)
+		r.Header = http.Header{"Authorization": {s.Name()}, "Idempotency-Key": {key}}
+		silent := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
+		idemhttp.New(s.engine, idemhttp.Options{Scope: idemhttp.ByAuthorization})(silent).ServeHTTP(httptest.NewRecorder(), r)
+	}
+	allSetups.run(t, map[string]func(setup){
+		"and is told so, unless its store has no steps": func(base setup) {
+			store := base.config.Store
+			for key, c := range map[string]struct {
+				store core.Store
+				told  string
+			}{
+				"all":   {store, "again"},
+				"steps": {struct{ core.StepStore }{store.(core.StepStore)}, "again"},
+				"bare":  {struct{ core.Store }{store}, "first"},
+			} {
+				s := base.shop(func(config *core.Config) { config.Store, config.Atomic = c.store, false })
+				timeOut(s, key)
+				s.answers(s.send(key, failing, 503), 503, "")
+				s.answers(s.send(key, rerun, 0), 201, c.told)
+			}
 		},
 	})
 }

@@ -308,9 +308,13 @@ func (a *attempt) abort(how failure) {
 	if how != inDoubt && recovery == RecoverByHand && !a.engine.config.RefuseAbandoned {
 		recovery = RecoverByRerun
 	}
-	// Only a KeyStore can keep a key that timed out without having it pass for one that crashed.
-	keep := how == inDoubt || how == timedOut && (recovery == a.claim.Recovery || a.engine.keyStore != nil)
-	if keep || parking != nil || a.claim.Replaces != 0 || a.steps.began() {
+	keep := parking != nil || a.claim.Replaces != 0 || a.steps.began() || how == inDoubt
+	if recovery != a.claim.Recovery && !a.steps.began() && (keep || how == timedOut) {
+		keep = a.markRerunnable() || keep
+	} else if how == timedOut {
+		keep = true
+	}
+	if keep {
 		a.event.HalfDone, _ = a.steps.progress()
 		a.saveJobNotes()
 		defer a.timeStore(time.Now())

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"io"
 	"os"
+	"runtime"
 	"sync"
 )
 
@@ -13,6 +14,9 @@ import (
 // executable counts as a build of its own, which can park work but never repeats it.
 var executableHash = sync.OnceValue(func() string {
 	path, _ := os.Executable() // An empty path fails below.
+	if runtime.GOOS == "linux" {
+		path = "/proc/self/exe" // A deploy may have put the next build at that path already.
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return rand.Text()

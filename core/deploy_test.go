@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/core/memstore"
 	"github.com/idemkit/idemkit/core/steptest"
 	"github.com/idemkit/idemkit/internal/testing/testdb"
 )
@@ -186,6 +188,24 @@ func TestAKeyKeepsItsJobInAnyBuild(t *testing.T) {
 			s.leaveOwed("k", "tea")
 			s.gives("sent", "k", then(s.buying("tea"), step("mail", returning("sent"))))
 		},
+		"but not a job that failed before any step": func(base setup) {
+			s := base.shop()
+			var primaryIsUp bool
+			primary := core.NewJob(s.engine, s.Name()+" primary", func(ctx context.Context, _ string) (string, error) {
+				if primaryIsUp {
+					return s.never(ctx)
+				}
+				return "", errWork
+			})
+			viaPrimary := func(ctx context.Context) (string, error) { return primary.Run(ctx, "") }
+			s.fails(errWork, "moves on", then(reserve, viaPrimary))
+			s.deploy("2").gives("sent", "moves on", then(reserve, step("mail", returning("sent"))))
+
+			s.declining.Store(true)
+			s.fails(errProvider, "falls back", then(ignoringErrors(viaPrimary), s.buying("tea")))
+			primaryIsUp = true
+			s.fails(core.ErrOutcomeUnknown, "falls back", viaPrimary)
+		},
 		"so another build stores no result without it": func(base setup) {
 			s := base.shop()
 			s.leaveOwed("k", "tea")
@@ -232,7 +252,7 @@ func TestAKeyOfPlainStepsIsParked(t *testing.T) {
 		"if a step was cut short longer ago than FinishWithin": func(base setup) {
 			s := base.shop(finishWithin(time.Nanosecond))
 			s.leaveHalfDone("k")
-			s.fails(core.ErrOutcomeUnknown, "k", then(reserve, step("charge", s.never)))
+			s.fails(core.ErrOutcomeUnknown, "k", then(reserve, ignoringErrors(step("charge", s.never)), step("charge elsewhere", s.never)))
 			s.fails(core.ErrOutcomeUnknown, "k", s.never)
 			equal(s, "log lines", s.logged("a key is parked", "charge", "FinishWithin"), 1)
 		},
@@ -276,6 +296,16 @@ func TestAnOperatorDecidesAfterADeploy(t *testing.T) {
 			s.gives("paid", "k", s.buying("tea"))
 			s.charged("tea")
 		},
+		"but a step that is used again is guarded again": func(base setup) {
+			s := base.shop()
+			s.leaveOwed("k", "tea")
+			renamed := then(reserve, step("pay", s.never))
+			is(s, s.deploy("2").withJob(renamed).finishNow(), core.ErrOutcomeUnknown)
+			retry(s, s.owes("tea").ID)
+			s.leaveOwed("k", "tea") // after a rollback
+			is(s, s.deploy("3").withJob(renamed).finishNow(), core.ErrOutcomeUnknown)
+			s.parkedBecause(`step "charge"`)
+		},
 		"but not a retry that was for another reason": func(base setup) {
 			s := base.shop(finishWithin(time.Nanosecond))
 			s.leaveOwed("k", "tea")
@@ -313,6 +343,8 @@ type (
 	aliased struct{ Amount int }
 	// migrating reads the old name into the new field.
 	migrating struct{ Amount int }
+	// counted is migrating, and counts its decodings.
+	counted struct{ migrating }
 	// labelled writes members that it does not read, one of them only for its first caller.
 	labelled struct {
 		Cents int
@@ -332,6 +364,13 @@ func (m *migrating) UnmarshalJSON(text []byte) error {
 	return err
 }
 
+var decodings atomic.Int64
+
+func (c *counted) UnmarshalJSON(text []byte) error {
+	decodings.Add(1)
+	return c.migrating.UnmarshalJSON(text)
+}
+
 func (l labelled) MarshalJSON() ([]byte, error) {
 	return json.Marshal(struct {
 		Cents int
@@ -342,7 +381,7 @@ func (l labelled) MarshalJSON() ([]byte, error) {
 
 // reread stores a step's result as one type, and returns it as another.
 func reread[Now, Then any](s setup, stored Then) (now Now, err error) {
-	key := fmt.Sprintf("%.200s", fmt.Sprintf("%T %v %T", stored, stored, now))
+	key := fmt.Sprintf("%.200s", fmt.Sprintf("%T %T %v", now, stored, stored))
 	s.fails(errWork, key, func(ctx context.Context) (string, error) {
 		_, err := core.Step(ctx, "a", func(context.Context, string) (Then, error) { return stored, nil })
 		return "", errors.Join(err, errWork)
@@ -400,4 +439,19 @@ func TestWhatIsStoredMustDecodeWhole(t *testing.T) {
 			is(s, err, core.ErrResultGone)
 		},
 	})
+}
+
+func TestTheSearchForLostMembersGrowsWithTheSizeAlone(t *testing.T) {
+	const entries = 500
+	stored := map[int]cents{}
+	for i := range entries {
+		stored[i] = cents{450}
+	}
+	s := setup{T: t, config: core.Config{Store: memstore.New()}}.with(func(*core.Config) {})
+	before := decodings.Load()
+	read, err := reread[map[int]counted](s, stored)
+	testdb.Must(t, err)
+	equal(t, "an amount", read[7].Amount, 450)
+	equal(t, "decodings of each entry", (decodings.Load()-before)/entries, 3)
+	testdb.Names(t, second(reread[map[int]aliased](s, stored)), ".Cents")
 }

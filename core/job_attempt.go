@@ -236,7 +236,7 @@ func (a *attempt) runJob() (result []byte, err error) {
 func (a *attempt) scheduleNext() {
 	next := *a.job.schedule.Load()
 	next.Crashes, next.DueIn = 0, jitter(next.Backoff)
-	if asked, ok := errors.AsType[waitRequest](a.event.HandlerErr); ok && asked.wait > next.DueIn {
+	if asked, ok := errors.AsType[*waitRequest](a.event.HandlerErr); ok && asked.wait > next.DueIn {
 		next.DueIn = asked.wait + rand.N(asked.wait/4+1)
 	}
 	// The margin keeps a job from falling due a moment before its deadline by the store's clock.

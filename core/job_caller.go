@@ -146,10 +146,15 @@ func (j *job) runOrReplay(a *attempt, b bid, note *jobNote) (err error) {
 		return j.wrap(a.refuseCall(v))
 	}
 
-	defer a.abort(failed)
+	defer func() { // also after a panic
+		a.abort(failed) // If that parks the job, it is owed even though it has begun no step.
+		note.exists = note.exists || a.job.owed() || a.job.committed
+		if a.job.ran {
+			note.mayBeOwed = a.job.owed() && !a.job.committed
+		}
+	}()
 	if a.claim.Replaces != 0 {
 		if err := a.resumeJob(nil); err != nil {
-			note.exists = note.exists || a.job.owed()
 			return j.wrap(err)
 		}
 	}
@@ -158,11 +163,6 @@ func (j *job) runOrReplay(a *attempt, b bid, note *jobNote) (err error) {
 		note.mayBeOwed = false
 		return j.wrap(fmt.Errorf("%w: %w", a.refuseCall(verdictGone), errJobExpired))
 	}
-	defer func() { // also after a panic
-		a.close()
-		note.mayBeOwed = a.job.owed() && !a.job.committed
-		note.exists = a.job.owed() || a.job.committed
-	}()
 	note.result, err = a.runJob()
 	return err
 }

@@ -218,6 +218,11 @@ func TestFinishHoldsOnlySoMuchInput(t *testing.T) {
 	})
 }
 
+// errorList is an error that == cannot compare.
+type errorList []string
+
+func (l errorList) Error() string { return strings.Join(l, ", ") }
+
 func TestAJobCanAsk(t *testing.T) {
 	errMismatch := errors.New("the provider knows this key with other parameters")
 	allSetups.run(t, map[string]func(setup){
@@ -238,6 +243,13 @@ func TestAJobCanAsk(t *testing.T) {
 				testdb.Must(s, s.finishNow())
 				equal(s, "attempts", s.attempted(), 1)
 			}
+		},
+		"whatever the type of its error, and its key is kept": func(base setup) {
+			s := base.shop()
+			s.beforeSteps = func(context.Context, string) error { return core.Park(errorList{"a", "b"}) }
+			s.fails(core.ErrOutcomeUnknown, "k", s.buying("tea"))
+			equal(s, "the reason", s.owes("tea").Reason, "a, b")
+			testdb.Expect(s, s.config.Store, core.Claim{ID: s.call("k").ID(), Owner: 1}, core.Abandoned)
 		},
 		"with a reason that is sealed, and cut short": func(base setup) {
 			s := base.under("a").shop()

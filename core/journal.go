@@ -45,13 +45,24 @@ func (l landmark) String() string {
 	return fmt.Sprintf("step %.64q", l.name)
 }
 
-func (j *journal) find(l landmark) (payload.Entry, bool) {
-	for _, e := range j.entries {
+// findLatest returns the last of entries that is of l.
+func findLatest(entries []payload.Entry, l landmark) (payload.Entry, bool) {
+	for _, e := range slices.Backward(entries) {
 		if landmarkOf(e) == l {
 			return e, true
 		}
 	}
 	return payload.Entry{}, false
+}
+
+// binding returns the entries that no operator's retry has excused.
+func (j *journal) binding() []payload.Entry {
+	for i, e := range slices.Backward(j.entries) {
+		if e.Event == payload.Excused {
+			return j.entries[i+1:]
+		}
+	}
+	return j.entries
 }
 
 // loadJournal follows a takeover.
@@ -65,6 +76,9 @@ func (a *attempt) loadJournal() error {
 	})
 	j := &a.steps.journal
 	j.entries, j.saved, j.opening, j.opened = stored.Entries, len(stored.Entries), stored.Opening, stored.Opening != nil
+	if err == nil && !j.opened && slices.ContainsFunc(j.entries, func(e payload.Entry) bool { return e.Event == payload.BeganStep }) {
+		return payload.ErrDamaged // A step has begun, and the seed of its downstream key is lost.
+	}
 	return err
 }
 
@@ -72,13 +86,13 @@ func (a *attempt) loadJournal() error {
 func (s *steps) mayHaveResult(name string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_, listed := s.journal.find(landmark{payload.BeganStep, name})
+	_, listed := findLatest(s.journal.entries, landmark{payload.BeganStep, name})
 	// A user's store may hold steps from before there were journals.
 	return s.journal.opened && (listed || s.journal.opening.FirstNumber == 0)
 }
 
-// reach notes that the attempt has come to a step or job. Unless that has finished, it
-// returns nil only if it may begin or carry on, and the journal on disk says so. It
+// reach notes that the attempt has come to a step or job. It returns nil only if that
+// has finished, or may begin or carry on, and the journal on disk has its entry. It
 // holds the lock meanwhile, so an abort either knows of it or keeps it from beginning.
 func (a *attempt) reach(l landmark, finished bool) error {
 	s, j := &a.steps, &a.steps.journal
@@ -90,38 +104,42 @@ func (a *attempt) reach(l landmark, finished bool) error {
 	if j.reached == nil {
 		j.reached = map[landmark]bool{}
 	}
-	if finished {
-		j.reached[l] = true
-		return nil
-	}
 	if a.job == nil {
 		if err := a.loadSnapshot(); err != nil {
 			return storeError(err)
 		}
 	}
-	entry, listed := j.find(l)
-	if !listed {
+	entry, listed := findLatest(j.entries, l)
+	if !finished && (!listed || !a.leftATrace(entry)) {
 		if err := a.checkMayBegin(l); err != nil {
 			return err
 		}
-		entry = payload.Entry{Event: l.event, Name: l.name, Build: a.engine.config.Build, At: time.Now()}
-		j.entries = append(j.entries, entry)
 	}
 	j.reached[l] = true
-	if l.event == payload.BeganStep && a.job == nil && a.providerMayHaveForgotten(entry) {
+	if l.event == payload.BeganStep && a.job == nil && listed && !finished && a.providerMayHaveForgotten(entry) {
 		return a.haltAndPark(parking{reason: fmt.Sprintf("%v began longer ago than Config.FinishWithin and did not finish, "+
 			"so its provider may have forgotten its key", l)})
 	}
-	if l.event == payload.BeganStep && j.opening == nil {
-		j.opening = &payload.Opening{Seed: a.chooseSeed()}
+	if _, binds := findLatest(j.binding(), l); !binds { // It is new, or was excused and is in use again.
 		if !listed {
-			j.opening.First, j.opening.FirstNumber = entry, len(j.entries)
+			entry = payload.Entry{Event: l.event, Name: l.name, At: time.Now()}
+		}
+		entry.Build = a.engine.config.Build
+		j.entries = append(j.entries, entry)
+		if l.event == payload.BeganStep && j.opening == nil {
+			j.opening = &payload.Opening{Seed: a.chooseSeed(), First: entry, FirstNumber: len(j.entries)}
 		}
 	}
 	if err := a.saveJournal(); err != nil {
 		return storeError(err)
 	}
 	return nil
+}
+
+// leftATrace reports false for the entry of a job that failed, or died, before it had a
+// lasting record. That can be told only until a finished job's record could have expired.
+func (a *attempt) leftATrace(e payload.Entry) bool {
+	return e.Event != payload.RanJob || a.steps.journal.snapshot.hasJob(e.Name) || time.Since(e.At) >= a.claim.Retention
 }
 
 // providerMayHaveForgotten is for a plain step that has not finished. A job has its deadline instead.
@@ -144,9 +162,6 @@ func (a *attempt) saveJournal() error {
 		if err != nil {
 			return err
 		}
-	}
-	if j.opening != nil && !j.opened {
-		return a.saveOpening()
 	}
 	return nil
 }
@@ -186,7 +201,7 @@ func (a *attempt) checkMayBegin(next landmark) error {
 	}
 	missed, found := a.unreachedJob()
 	if !found && next.event == payload.RanJob {
-		missed, found = j.unreached(j.entries, func(payload.Entry) bool { return true })
+		missed, found = a.unreached(j.entries, func(payload.Entry) bool { return true })
 	}
 	if found {
 		err := fmt.Errorf("%w: this key began %v, and the code has come to %v without it", ErrOutcomeUnknown, missed, next)
@@ -213,9 +228,9 @@ func (a *attempt) checkMayEnd() error {
 }
 
 // unreached returns the first of entries that the attempt has not come to, and that matters.
-func (j *journal) unreached(entries []payload.Entry, matters func(payload.Entry) bool) (landmark, bool) {
+func (a *attempt) unreached(entries []payload.Entry, matters func(payload.Entry) bool) (landmark, bool) {
 	for _, e := range entries {
-		if e.Event != payload.Excused && !j.reached[landmarkOf(e)] && matters(e) {
+		if e.Event != payload.Excused && !a.steps.journal.reached[landmarkOf(e)] && a.leftATrace(e) && matters(e) {
 			return landmarkOf(e), true
 		}
 	}
@@ -223,14 +238,7 @@ func (j *journal) unreached(entries []payload.Entry, matters func(payload.Entry)
 }
 
 func (a *attempt) unreachedOfAnotherBuild() (landmark, bool) {
-	j := &a.steps.journal
-	binding := j.entries
-	for i, e := range j.entries {
-		if e.Event == payload.Excused {
-			binding = j.entries[i+1:]
-		}
-	}
-	return j.unreached(binding, func(e payload.Entry) bool { return e.Build != a.engine.config.Build })
+	return a.unreached(a.steps.journal.binding(), func(e payload.Entry) bool { return e.Build != a.engine.config.Build })
 }
 
 // unreachedJob returns a job of this key that the attempt has not come to. The journal
@@ -245,7 +253,7 @@ func (a *attempt) unreachedJob() (landmark, bool) {
 			return l, true
 		}
 	}
-	return j.unreached(j.entries, func(e payload.Entry) bool { return e.Event == payload.RanJob })
+	return a.unreached(j.entries, func(e payload.Entry) bool { return e.Event == payload.RanJob })
 }
 
 // excuse lets the code that was refused go on, once an operator has retried the record.

@@ -39,39 +39,52 @@ func lostMember[T any](stored []byte, value T) (path string, lost bool) {
 	if err != nil || bytes.Equal(again, stored) {
 		return "", false
 	}
-	tree, missing := parseTree(stored), map[string][]member{}
-	findMissing(tree, parseTree(again), "", missing)
-	for _, path := range slices.Sorted(maps.Keys(missing)) {
+	tree := parseTree(stored)
+	for _, group := range groupMembers(findMissing(tree, parseTree(again), "", nil)) {
 		// A member was read if the value is another without it, as when an UnmarshalJSON
 		// method moves an old field to a new one.
-		allEmpty := true
-		for _, m := range missing[path] {
+		with, allEmpty := decodeTree[T](tree), true
+		for _, m := range group {
 			allEmpty = allEmpty && isEmpty(m.value)
 			delete(m.object, m.name)
 		}
-		with, without := value, new(T)
-		if text, err := json.Marshal(tree); err == nil {
-			*without, _ = decode[T](text)
-		}
-		for _, m := range missing[path] {
+		without := decodeTree[T](tree)
+		for _, m := range group {
 			m.object[m.name] = m.value
 		}
-		if text, err := json.Marshal(tree); err == nil { // spelled as the other was
-			with, _ = decode[T](text)
-		}
 		// An empty member changes nothing even if it is read, as by a field with omitempty.
-		if reflect.DeepEqual(with, *without) && (!allEmpty || hasUnknownField[T](stored)) {
-			return path[1:], true
+		if reflect.DeepEqual(with, without) && (!allEmpty || hasUnknownField[T](stored)) {
+			return group[0].path[1:], true
 		}
 	}
 	return "", false
 }
 
+// groupMembers returns the members by their path. Each group costs a decoding, so where
+// there are many paths, as through the keys of a map, it groups them by their name.
+func groupMembers(members []member) map[string][]member {
+	const mostPaths = 16
+	byPath, byName := map[string][]member{}, map[string][]member{}
+	for _, m := range members {
+		byPath[m.path], byName[m.name] = append(byPath[m.path], m), append(byName[m.name], m)
+	}
+	if len(byPath) > mostPaths {
+		return byName
+	}
+	return byPath
+}
+
+func decodeTree[T any](tree any) T {
+	text, _ := json.Marshal(tree) // It came from JSON.
+	value, _ := decode[T](text)   // A type that fails without a member has read it, and gives another value.
+	return value
+}
+
 // member is one member of an object in a tree of JSON.
 type member struct {
-	object map[string]any
-	name   string
-	value  any
+	object     map[string]any
+	name, path string
+	value      any
 }
 
 func parseTree(text []byte) (tree any) {
@@ -81,9 +94,9 @@ func parseTree(text []byte) (tree any) {
 	return tree
 }
 
-// findMissing adds the members that stored has and again lacks, by their path. The
-// elements of an array share one.
-func findMissing(stored, again any, path string, missing map[string][]member) {
+// findMissing appends the members that stored has and again lacks. The elements of an
+// array share one path.
+func findMissing(stored, again any, path string, missing []member) []member {
 	switch stored := stored.(type) {
 	case []any:
 		elements, _ := again.([]any)
@@ -92,18 +105,19 @@ func findMissing(stored, again any, path string, missing map[string][]member) {
 			if i < len(elements) {
 				twin = elements[i]
 			}
-			findMissing(element, twin, path, missing)
+			missing = findMissing(element, twin, path, missing)
 		}
 	case map[string]any:
 		object, _ := again.(map[string]any)
 		for name, value := range stored {
 			if twin, found := findFolded(object, name); found {
-				findMissing(value, twin, path+"."+name, missing)
+				missing = findMissing(value, twin, path+"."+name, missing)
 			} else {
-				missing[path+"."+name] = append(missing[path+"."+name], member{stored, name, value})
+				missing = append(missing, member{stored, name, path + "." + name, value})
 			}
 		}
 	}
+	return missing
 }
 
 // findFolded ignores letter case, as package json does when it looks for a field.

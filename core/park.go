@@ -24,13 +24,13 @@ func Park(err error) error {
 	if err == nil {
 		err = errors.New("core.Park was given no reason")
 	}
-	return parkRequest{err}
+	return &parkRequest{err}
 }
 
 type parkRequest struct{ cause error }
 
-func (p parkRequest) Error() string   { return p.cause.Error() }
-func (p parkRequest) Unwrap() []error { return []error{p.cause, ErrOutcomeUnknown} }
+func (p *parkRequest) Error() string   { return p.cause.Error() }
+func (p *parkRequest) Unwrap() []error { return []error{p.cause, ErrOutcomeUnknown} }
 
 // RetryAfter wraps an error of a [Job]'s, so that [Engine.Finish] tries that job no
 // sooner than d from now, as when a provider asks for a pause. It moves no deadline,
@@ -39,7 +39,7 @@ func RetryAfter(err error, d time.Duration) error {
 	if err == nil {
 		err = fmt.Errorf("idemkit: the job asked to be tried again after %v", d)
 	}
-	return waitRequest{err, min(d, maxRetention)}
+	return &waitRequest{err, min(d, maxRetention)}
 }
 
 type waitRequest struct {
@@ -47,7 +47,7 @@ type waitRequest struct {
 	wait time.Duration
 }
 
-func (w waitRequest) Unwrap() error { return w.error }
+func (w *waitRequest) Unwrap() error { return w.error }
 
 // parking is why a record is to be parked when its attempt ends.
 type parking struct {
@@ -60,7 +60,7 @@ type parking struct {
 
 var errParked = fmt.Errorf("%w: it is parked, and waits for `idemkit retry` or `idemkit cancel`", ErrOutcomeUnknown)
 
-// halt keeps the attempt from storing any result, whatever the app makes of err. It returns err.
+// halt keeps the attempt from starting any step or storing any result, whatever the app makes of err. It returns err.
 func (a *attempt) halt(err error) error {
 	a.halted.CompareAndSwap(nil, &err)
 	a.discarded.Store(true)
@@ -83,11 +83,11 @@ func (a *attempt) haltAndPark(p parking) error {
 
 // heedPark acts on an error of the app's that came from [Park].
 func (a *attempt) heedPark(err error) {
-	if request, asked := errors.AsType[parkRequest](err); asked {
+	if request, asked := errors.AsType[*parkRequest](err); asked {
 		text := request.Error()
 		text = strings.ToValidUTF8(text[:min(len(text), maxReasonBytes)], "")
 		a.parking.CompareAndSwap(nil, &parking{reason: text, fromApp: true})
-		_ = a.halt(err)
+		_ = a.halt(request)
 	}
 }
 

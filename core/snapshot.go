@@ -2,6 +2,7 @@ package core
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -91,7 +92,7 @@ func (a *attempt) judgeAbandoned(claim *Claim, owner int64) verdict {
 		return verdictRunning // It has moved on since the claim met it.
 	}
 	if e.keyStore == nil && e.stepStore != nil {
-		for _, name := range []string{payload.SeedName, payload.EntryName(1)} { // Its journal starts with either.
+		for _, name := range []string{payload.SeedName, payload.EntryName(1), rerunnableName(owner)} { // A journal starts with one of the first two.
 			stored, err := e.stepStore.LoadStep(a.detached, Claim{ID: claim.ID, Owner: owner}, name)
 			if errors.Is(err, ErrClaimLost) {
 				return verdictRunning
@@ -109,6 +110,16 @@ func (a *attempt) judgeAbandoned(claim *Claim, owner int64) verdict {
 	}
 	return verdictRun
 }
+
+// markRerunnable is for a key that is about to be abandoned with no step, though its
+// process lives. It reports whether a retry will be able to tell that from a crash: a
+// [KeyStore] keeps the claim's Recovery, and another [StepStore] gets a mark among the steps.
+func (a *attempt) markRerunnable() bool {
+	e := a.engine
+	return e.keyStore != nil || e.stepStore != nil && a.saveAmongSteps(rerunnableName(a.claim.Owner), []byte(RecoverByRerun)) == nil
+}
+
+func rerunnableName(owner int64) string { return fmt.Sprint(payload.EntryPrefix, "rerun", owner) }
 
 // resumeKey follows the takeover of a key.
 func (a *attempt) resumeKey() verdict {

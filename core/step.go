@@ -142,6 +142,8 @@ func (a *attempt) takeName(name string) error {
 	switch taken, reached := s.names[name]; {
 	case s.closed != nil:
 		return s.closed
+	case a.haltError() != nil: // The app may be trying something else in place of what was refused.
+		return a.haltError()
 	case taken:
 		return errStepUsed
 	case !reached && len(s.names) >= maxSteps:
