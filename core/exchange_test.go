@@ -59,6 +59,8 @@ func (x *exchange) Attach(ctx context.Context) { x.attached = ctx }
 
 func (x *exchange) Relay(wire.Stream) func(bool) { panic("its handler never flushes") }
 
+func (x *exchange) CanRelay() bool { return false }
+
 func (x *exchange) Arriving() io.Reader { return nil }
 
 func (x *exchange) Scope() string {

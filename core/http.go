@@ -235,8 +235,8 @@ func (r *request) deliver(out wire.Output) {
 		r.engine.advise(out.Advice)
 	}
 
-	if out.Ending == wire.Buffered {
-		r.breakIfFailed(&out)
+	if out.Ending == wire.Buffered && r.breakIfFailed(&out) {
+		return
 	}
 	if r.stream != nil {
 		r.stream.conclude(out)

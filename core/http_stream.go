@@ -55,20 +55,34 @@ func (r *request) isStream(status int, contentType string) bool {
 // MayFlow reports false while the transaction is open. The response then stays in the
 // adapter's buffer, so that a commit which fails can still be answered with a status.
 func (c *capture) MayFlow(status int, contentType string) bool {
-	return (*request)(c).isStream(status, contentType) && !c.tx.used()
+	return (*request)(c).isStream(status, contentType) && !c.tx.used() && c.x.CanRelay()
 }
 
 // breakIfFailed is for a response that is still in the adapter's buffer. If that is a
-// stream whose handler has failed, it is to break off like one that has flowed.
-func (r *request) breakIfFailed(out *wire.Output) {
+// stream whose handler has failed, it is to break off like one that has flowed. Where
+// the client could not see that, it gets 503, and breakIfFailed reports true.
+func (r *request) breakIfFailed(out *wire.Output) (answered bool) {
 	late := r.pastDeadline()
-	if (late || out.Err != nil || r.discarded.Load()) && r.isStream(out.Status, out.After.Get("Content-Type")) {
+	if !late && out.Err == nil && !r.discarded.Load() || !r.isStream(out.Status, out.After.Get("Content-Type")) {
+		return false
+	}
+	if r.x.CanRelay() {
 		out.Body = slices.Clone(out.Body) // The router may reuse its buffer.
 		(*capture)(r).Flow(*out)
 		if late {
 			out.Ending = wire.GaveUp
 		}
+		return false
 	}
+	if late {
+		r.gaveUp()
+	} else {
+		r.settle(&wire.Output{Ending: wire.Passed, Err: out.Err})
+	}
+	problem := *commitFailed
+	problem.outcome = r.event.Outcome
+	r.refuse(&problem)
+	return true
 }
 
 func (c *capture) Flow(head wire.Output) wire.Flow {
@@ -167,6 +181,11 @@ func (r *request) streamFrom(out wire.Output) (rest func()) {
 	source, handlerErr := out.Source, out.Err
 	return func() {
 		defer close(ended)
+		defer func() { // No middleware is there to recover from a panic in source, Config.Observe or a store.
+			if cause := recover(); cause != nil {
+				r.engine.fault("a stream's attempt panicked", fixTheCause, r.claim.ID, fmt.Errorf("%v", cause))
+			}
+		}()
 		defer r.finish()
 		var delivered *wire.Output
 		defer func() { r.afterHandler(delivered) }()
@@ -179,16 +198,9 @@ func (r *request) streamFrom(out wire.Output) (rest func()) {
 	}
 }
 
-// copyFrom recovers from a panic in source, as fasthttp would: no middleware is there to do it.
-func (s *stream) copyFrom(source io.ReadCloser) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("idemkit: the response's stream panicked: %v", cause)
-			s.request.engine.fault("a response's stream panicked, so it is not stored", fixTheCause, s.request.claim.ID, err)
-		}
-	}()
+func (s *stream) copyFrom(source io.ReadCloser) error {
 	defer source.Close()
-	_, err = io.Copy(flushing{s}, source)
+	_, err := io.Copy(flushing{s}, source)
 	return err
 }
 

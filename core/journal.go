@@ -211,7 +211,8 @@ func (a *attempt) checkMayBegin(next landmark) error {
 	}
 	if missed, found = a.unreachedOfAnotherBuild(); found {
 		return a.haltAndPark(parking{excuses: true,
-			reason: fmt.Sprintf("its code has changed: another build began %v, and this one came to %v without it", missed, next)})
+			reason: fmt.Sprintf("its code has changed: another build began %v, and this one came to %v without it; "+
+				"if that is a new name, put the old one back before you retry, or the step takes effect twice", missed, next)})
 	}
 	return nil
 }

@@ -119,3 +119,13 @@ func TestAHandlerWhoseContextIsReusedStoresNoFalseSuccess(t *testing.T) {
 	s.Event(core.Freed)
 	s.Do(request).Fresh(201).Says("retried")
 }
+
+func TestARequestWithNoKeyKeepsItsResponsesHooks(t *testing.T) {
+	s, e := adaptertest.NewSite(t, core.Config{}), echo.New()
+	e.POST("/things", func(c echo.Context) error {
+		c.Response().Before(func() { c.Response().Header().Set("Set-Cookie", "session=1") })
+		return echo.ErrUnauthorized
+	}, idemecho.New(s.Engine, idemecho.Options{Scope: idemecho.ByAuthorization}))
+	s.Listen(adaptertest.HTTP(e))
+	s.Do(adaptertest.Post.Key()).Fresh(401).Has("Set-Cookie", "session=1")
+}

@@ -48,6 +48,7 @@ func newAdapter(engine *core.Engine, options Options) *anyfiber.Adapter[fiber.Ct
 		SetContext: fiber.Ctx.SetContext,
 		Render:     func(c fiber.Ctx, err error) error { return c.App().ErrorHandler(c, err) },
 		Routed:     fiber.Ctx.Matched,
+		Abandon:    fiber.Ctx.Abandon,
 		Abandoned:  fiber.Ctx.IsAbandoned,
 	}
 }

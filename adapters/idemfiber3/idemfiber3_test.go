@@ -8,10 +8,12 @@ import (
 	"time"
 
 	"github.com/gofiber/fiber/v3"
+	"github.com/gofiber/fiber/v3/middleware/sse"
 	"github.com/gofiber/fiber/v3/middleware/timeout"
 
 	"github.com/idemkit/idemkit/adapters/idemfiber3"
 	"github.com/idemkit/idemkit/core"
+	"github.com/idemkit/idemkit/core/memstore"
 	"github.com/idemkit/idemkit/internal/testing/adaptertest"
 )
 
@@ -52,6 +54,68 @@ func TestSendStreamWriterFlows(t *testing.T) {
 	close(read)
 	first := feed.Ends("2\n")
 	s.Do(post).Replays(first)
+}
+
+func TestAStreamKeepsItsOwnContextWhileOtherRequestsCome(t *testing.T) {
+	others := make(chan struct{})
+	s := serve(t, fiber.Ctx.Next, func(c fiber.Ctx) error {
+		if core.Key(c) != "stream" {
+			return c.SendStatus(201)
+		}
+		c.Set("Content-Type", "application/x-ndjson")
+		return c.SendStreamWriter(func(w *bufio.Writer) {
+			_, _ = w.WriteString("key ")
+			_ = w.Flush()
+			<-others
+			_, _ = w.WriteString(core.Key(c))
+		})
+	})
+	feed := s.Open(post.Key("stream")).Gets("key ")
+	s.Do(post).Fresh(201)
+	close(others)
+	feed.Ends("stream")
+}
+
+func TestAnSSEHandlerHasItsAttemptAndCanDiscardIt(t *testing.T) {
+	s, app := adaptertest.NewSite(t, core.Config{}), fiber.New()
+	app.Use(func(c fiber.Ctx) error { // as tracing middleware does
+		defer c.SetContext(c.Context())
+		return c.Next()
+	}, idemfiber3.New(s.Engine, idemfiber3.Options{Scope: idemfiber3.ByAuthorization}))
+	app.Post("/things", sse.New(sse.Config{
+		Handler: func(c fiber.Ctx, stream *sse.Stream) error {
+			if err := stream.Event(sse.Event{Data: core.Key(c.Context())}); err != nil || s.Count() > 1 {
+				return err
+			}
+			return errors.New("the model failed")
+		},
+		OnClose: func(c fiber.Ctx, err error) {
+			if err != nil {
+				core.Discard(c)
+			}
+		},
+	}))
+	app.Handler()
+	s.Listen(app.Server())
+	s.Open(post.Key("k")).Gets("data: k\n\n").BreaksOff()
+	s.Event(core.Freed)
+	first := s.Open(post.Key("k")).Ends("data: k\n\n")
+	s.Do(post.Key("k")).Replayed(first.Status)
+}
+
+func TestAPanicAfterAStreamLeavesTheProcessAlive(t *testing.T) {
+	engine, err := core.New(core.Config{Store: memstore.New(), Observe: func(context.Context, core.Event) { panic("on purpose") }})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s, app := adaptertest.NewSite(t, core.Config{}), fiber.New()
+	app.Post("/things", idemfiber3.New(engine, idemfiber3.Options{Scope: idemfiber3.ByAuthorization}), func(c fiber.Ctx) error {
+		c.Set("Content-Type", "application/x-ndjson")
+		return c.SendStreamWriter(func(w *bufio.Writer) { _, _ = w.WriteString("1\n") })
+	})
+	app.Handler()
+	s.Listen(app.Server())
+	s.Open(post).Ends("1\n")
 }
 
 func TestIdiomsReplay(t *testing.T) {

@@ -128,6 +128,11 @@ func reenter(c *gin.Context) {
 
 func (x *exchange) Run(ctx context.Context, body io.Reader, capture wire.Capture) wire.Output {
 	c, outer := x.c, x.c.Writer
+	if capture.Limit() == 0 { // Attach has given the request its context.
+		defer x.Leave(c.Request)
+		c.Next()
+		return wire.Output{Ending: wire.Passed}
+	}
 	recorder, inner := x.Enter(context.WithValue(ctx, exchangeKey{}, x), body, capture, x.routed)
 	x.writer, x.capture, x.earlier = writer{Recorder: recorder, ctx: ctx, status: outer.Status()}, capture, len(c.Errors)
 	c.Writer, c.Request = &x.writer, inner

@@ -245,3 +245,15 @@ func TestAnEndlessStreamEndsWithItsClient(t *testing.T) {
 	adaptertest.Equal(t, "the first read", errors.Join(err, conn.Close()), nil)
 	s.Event(core.Ran)
 }
+
+func TestAStreamThatPanicsUnderATimeoutHandlerIsNoSuccess(t *testing.T) {
+	s, router := adaptertest.NewSite(t, core.Config{}), gin.New()
+	router.Use(gin.RecoveryWithWriter(io.Discard), idemgin.New(s.Engine, idemgin.Options{Scope: idemgin.ByAuthorization}))
+	router.POST("/things", func(c *gin.Context) {
+		c.SSEvent("word", "one")
+		c.Writer.Flush()
+		panic("on purpose")
+	})
+	s.Listen(adaptertest.HTTP(http.TimeoutHandler(router, time.Hour, "")))
+	s.Do(adaptertest.Post).Fresh(500)
+}

@@ -60,6 +60,12 @@ type exchange struct {
 func (x *exchange) Scope() string { return x.scope(x.Request) }
 
 func (x *exchange) Run(ctx context.Context, body io.Reader, capture wire.Capture) wire.Output {
+	if capture.Limit() == 0 {
+		inner := x.Request.WithContext(ctx)
+		defer x.Leave(inner)
+		x.next.ServeHTTP(x.Writer, inner)
+		return wire.Output{Ending: wire.Passed}
+	}
 	var (
 		recorder *nethttp.Recorder
 		inner    *http.Request

@@ -60,6 +60,9 @@ type Exchange interface {
 	// body is an [*io.SectionReader] of what Body gave, or else reads from Arriving.
 	// Run restores the router's writer, also when the handler panics.
 	Run(ctx context.Context, body io.Reader, capture Capture) Output
+	// CanRelay reports whether the client would get a stream as it is flushed, and
+	// could tell one that breaks off from one that ends. On HTTP/1.0 it could not.
+	CanRelay() bool
 	// Relay follows a Send with no body. It starts to pass stream on to the client,
 	// and returns at once. await returns once the router needs nothing more from the
 	// request's goroutine. It may panic with [http.ErrAbortHandler], unless a panic
@@ -103,7 +106,8 @@ type Body struct {
 
 // Capture is what an adapter may ask of core while the handler runs.
 type Capture interface {
-	// Limit is the size past which a response cannot be buffered.
+	// Limit is the size past which a response cannot be buffered. If it is zero, core
+	// has no use for the response, and the adapter may leave the router's writer alone.
 	Limit() int64
 	// TryStopBuffering reports whether the response may go straight to the client.
 	// Core agrees if the request has no key and no transaction, and from then on

@@ -79,6 +79,11 @@ func (x *exchange[C]) Attach(ctx context.Context) {
 
 func (x *exchange[C]) Run(ctx context.Context, body io.Reader, capture wire.Capture) wire.Output {
 	a, c := x.adapter, x.c
+	if capture.Limit() == 0 { // Attach has given the request its context.
+		defer x.Leave(c.Request())
+		x.unrendered = x.next(c)
+		return wire.Output{Ending: wire.Passed}
+	}
 	recorder, inner := x.Enter(ctx, body, capture, func() bool { return a.Routed(c) })
 	c.SetRequest(inner)
 	restore := a.Install(c, recorder)

@@ -38,7 +38,9 @@ type Adapter[C Ctx] struct {
 	Render func(C, error) error
 	// Routed reports whether the router found a route of the app.
 	Routed func(C) bool
-	// Abandoned, if set, reports whether a timeout has answered from another goroutine.
+	// Abandon, on v3, keeps a context from being reused. Abandoned reports whether that
+	// was done, as by a timeout that has answered from another goroutine.
+	Abandon   func(C)
 	Abandoned func(C) bool
 
 	exchanges sync.Pool
@@ -80,6 +82,8 @@ type exchange[C Ctx] struct {
 	reply      *reply
 	attached   context.Context
 	unrendered error
+	// onRelay, if set, is called when fasthttp reads a stream that flows.
+	onRelay func()
 }
 
 func (x *exchange[C]) Context() context.Context { return x.adapter.Context(x.c) }
@@ -157,7 +161,11 @@ func (x *exchange[C]) finish(ctx context.Context, err error, capture wire.Captur
 	if x.fast.Hijacked() {
 		return wire.Output{Ending: wire.Escaped, Status: status}
 	}
-	return x.reply.collect(wire.IsMissStatus(status) && !x.adapter.Routed(x.c), capture)
+	out := x.reply.collect(wire.IsMissStatus(status) && !x.adapter.Routed(x.c), capture)
+	if s, flows := out.Source.(*source); flows {
+		x.keepFor(ctx, s)
+	}
+	return out
 }
 
 // expiredOutside reports whether the deadline of ctx has passed and its handler has

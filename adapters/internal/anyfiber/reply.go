@@ -104,7 +104,7 @@ func (r *reply) collect(miss bool, capture wire.Capture) wire.Output {
 	case out.Status == http.StatusNoContent || out.Status == http.StatusNotModified: // never sent
 	case r.response.IsBodyStream() && r.response.Header.ContentLength() < 0 && capture.MayFlow(out.Status, string(r.response.Header.ContentType())):
 		r.readHeaders(false)
-		out.Ending, out.Trailer, out.Source = wire.Flowed, r.readTrailers(), source{r.response.BodyStream()}
+		out.Ending, out.Trailer, out.Source = wire.Flowed, r.readTrailers(), &source{Reader: r.response.BodyStream()}
 		r.forgetStream()
 		return out
 	case r.response.IsBodyStream():

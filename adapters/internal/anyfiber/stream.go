@@ -2,9 +2,12 @@ package anyfiber
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net"
+	"sync"
+	"time"
 
 	"github.com/valyala/fasthttp"
 
@@ -64,18 +67,57 @@ func closeStream(stream io.Reader, cause error) (err error) {
 }
 
 // source is the handler's stream, as core takes it.
-type source struct{ io.Reader }
+type source struct {
+	io.Reader
+	// ready, if set, comes before the first read.
+	ready func()
+}
 
-func (s source) Close() error { return closeStream(s.Reader, nil) }
+func (s *source) Read(p []byte) (int, error) {
+	if s.ready != nil {
+		s.ready()
+		s.ready = nil
+	}
+	return s.Reader.Read(p)
+}
+
+func (s *source) Close() error { return closeStream(s.Reader, nil) }
+
+// keepFor lets a stream use c, which fiber v3 would give to another request. Its sse
+// middleware has seen to that already, and calls its handler with c at the first read.
+// That must follow outer middleware, which may take the attempt's context off c.
+func (x *exchange[C]) keepFor(ctx context.Context, s *source) {
+	a, c := x.adapter, x.c
+	if a.Abandon == nil {
+		return
+	}
+	if a.Abandoned(c) {
+		started := make(chan struct{})
+		x.onRelay = sync.OnceFunc(func() {
+			a.SetContext(c, ctx)
+			close(started)
+		})
+		s.ready = func() {
+			select {
+			case <-started:
+			case <-time.After(time.Second): // fasthttp drops a response that has timed out, and never reads it.
+			}
+		}
+	}
+	a.Abandon(c)
+}
+
+// CanRelay implements [wire.Exchange].
+func (r request) CanRelay() bool { return r.fast.Request.Header.IsHTTP11() }
 
 // Relay implements [wire.Exchange]. fasthttp reads the stream once all middleware has returned.
-func (r request) Relay(stream wire.Stream) (await func(panicking bool)) {
-	conn := r.fast.Conn()
+func (x *exchange[C]) Relay(stream wire.Stream) (await func(panicking bool)) {
+	conn := x.fast.Conn()
 	if inner, ok := embedded.Field(conn, "Conn"); ok { // fasthttp gives its own wrapper to another client once this one has left.
 		conn = inner
 	}
-	r.fast.Response.ImmediateHeaderFlush = true
-	r.fast.Response.SetBodyStream(relayed{stream, conn}, chunked)
+	x.fast.Response.ImmediateHeaderFlush = true
+	x.fast.Response.SetBodyStream(relayed{stream, conn, x.onRelay}, chunked)
 	return func(bool) {}
 }
 
@@ -83,10 +125,14 @@ func (r request) Relay(stream wire.Stream) (await func(panicking bool)) {
 // fasthttp's compression can take one for the end of the body.
 type relayed struct {
 	wire.Stream
-	conn net.Conn
+	conn    net.Conn
+	onRelay func() // may be nil
 }
 
 func (r relayed) Read(p []byte) (int, error) {
+	if r.onRelay != nil {
+		r.onRelay()
+	}
 	n, err := r.Stream.Read(p)
 	if errors.Is(err, wire.ErrBrokenOff) && r.conn != nil {
 		_ = r.conn.Close()

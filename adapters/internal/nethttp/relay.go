@@ -11,6 +11,16 @@ import (
 	"github.com/idemkit/idemkit/internal/wire"
 )
 
+// CanRelay implements [wire.Exchange]. Under [http.TimeoutHandler] the innermost writer is a buffer.
+func (x *Exchange) CanRelay() bool {
+	innermost := x.Writer
+	for w, ok := unwrap(innermost); ok; w, ok = unwrap(w) {
+		innermost = w
+	}
+	_, flushes := innermost.(http.Flusher)
+	return flushes && x.Request.ProtoAtLeast(1, 1)
+}
+
 // Relay implements [wire.Exchange]. It writes on a goroutine of its own, because the
 // request's goroutine runs the handler, which must not wait for the client.
 func (x *Exchange) Relay(stream wire.Stream) (await func(panicking bool)) {
@@ -52,7 +62,7 @@ func relay(w http.ResponseWriter, stream wire.Stream) (whole bool) {
 	}
 }
 
-// tryFlush ignores a writer that cannot flush, as under http.TimeoutHandler. Echo panics then.
+// tryFlush ignores a writer in between that cannot flush. Echo panics then.
 func tryFlush(w http.ResponseWriter) {
 	defer func() { _ = recover() }()
 	_ = http.NewResponseController(w).Flush() // The next write reports a client that has left.

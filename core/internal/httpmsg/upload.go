@@ -16,6 +16,8 @@ type Upload struct {
 	ahead []*Body    // what ReadAhead has taken in, which rest starts with
 	// arrived says that rest no longer waits for the client.
 	arrived bool
+	// reading has the goroutines of ReadAhead, which must not outlive the router's stream.
+	reading sync.WaitGroup
 }
 
 // NewUpload returns an upload that reads from the client's stream.
@@ -32,8 +34,22 @@ func (u *Upload) Read(p []byte) (int, error) {
 
 // ReadAhead returns once the client has nothing more to send. It returns
 // [ErrBodyTooLarge] if more than limit bytes are unread, and a [*os.PathError] if the
-// temporary file fails. It looks at ctx between reads: it cannot interrupt one.
+// temporary file fails. It returns at ctx's deadline, though a read may then still be waiting.
 func (u *Upload) ReadAhead(ctx context.Context, limit int64) error {
+	if _, timed := ctx.Deadline(); !timed {
+		return u.readAhead(ctx, limit)
+	}
+	done := make(chan error, 1)
+	u.reading.Go(func() { done <- u.readAhead(ctx, limit) })
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (u *Upload) readAhead(ctx context.Context, limit int64) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.arrived {
@@ -61,6 +77,7 @@ func (u *Upload) ReadAhead(ctx context.Context, limit int64) error {
 // Close frees what was read ahead. If a goroutine that the handler left behind is
 // still reading, Close does not wait for it, and leaves that to the garbage collector.
 func (u *Upload) Close() {
+	u.reading.Wait()
 	if !u.mu.TryLock() {
 		return
 	}

@@ -61,6 +61,18 @@ var streamCases = []testCase{
 		retryGetsAWholeStream(s, p, gzipped)
 		s.Do(Post).Replayed(201).Says(firstEvent).Has("Content-Encoding")
 	}},
+	{"on HTTP/1.0, where it could not break off, a stream that fails gets 503", func(r *rig) {
+		s, p, _ := r.serveStream(core.Config{}, App{})
+		request := strings.Replace(Head("/things", "Idempotency-Key: k", "Content-Length: 0"), "HTTP/1.1", "HTTP/1.0", 1)
+		conn := s.Dial(request)
+		p.discard()
+		p.end()
+		s.Read(conn).Refused(503, core.CodeCommitFailed)
+		s.Event(core.Freed)
+		conn = s.Dial(request)
+		p.end()
+		s.Read(conn).Fresh(201).Says(firstEvent)
+	}},
 	{"another type or status does not flow", func(r *rig) {
 		s, p, _ := r.serveStream(core.Config{}, App{})
 		for _, request := range []Request{Post.With("X-Type", "text/plain"), asking(402)} {

@@ -2,10 +2,12 @@ package adaptertest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/idemkit/idemkit/core"
 )
@@ -39,6 +41,19 @@ var uploadCases = []testCase{
 		must(r.T, err)
 		s.Read(slow).Fresh(201).Says(digest(strings.NewReader(body)))
 		ledger.Holds(6)
+	}},
+	{"a write that waits for an upload keeps its deadline", func(r *rig) {
+		failed := make(chan error, 1)
+		s := r.serveApp(core.Config{Atomic: true}, App{Layers: []Layer{{}}, Streaming: true, Handler: func(c Call) {
+			ctx, cancel := context.WithTimeout(c.Context(), 20*time.Millisecond)
+			defer cancel()
+			failed <- Insert(ctx)
+			c.Reply(503, "")
+		}})
+		ledger, stalled := NewLedger(s, r.store), s.Dial(Head("/things", "Content-Length: 40000")+pattern(20_000))
+		Equal(r.T, "it timed out", errors.Is(Receive(r.T, failed), context.DeadlineExceeded), true)
+		must(r.T, stalled.Close())
+		ledger.Holds(0)
 	}},
 	{"an upload that is read ahead reaches the handler whole", func(r *rig) {
 		const peeked = 100
